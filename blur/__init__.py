@@ -1,0 +1,1 @@
+"""Images to blur scores, behind a cached index."""

@@ -1,0 +1,54 @@
+"""Where caches live, and writing that leaves a whole file or none."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import platformdirs
+
+PARTIAL_SUFFIX = ".partial"
+
+
+def cache_folder() -> Path:
+    return platformdirs.user_cache_path("blursweep", appauthor=False)
+
+
+def digest_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def fingerprint(value: object) -> str:
+    """A short name for anything that JSON can hold."""
+    return digest_of(json.dumps(value, sort_keys=True).encode())[:16]
+
+
+@contextmanager
+def atomic_file(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
+    """Open a file that takes the place of `path` only once it is complete."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    with atomic_file(path) as file:
+        file.write(data)
+
+
+def write_json(path: Path, value: Any, *, indent: int | None = None) -> None:
+    write_bytes(path, json.dumps(value, indent=indent, allow_nan=False).encode() + b"\n")

@@ -1,0 +1,173 @@
+"""The blur index: what one decoding of each image measured, cached in SQLite.
+
+Measurements are filed under the digest of a file's bytes, so a moved or copied dataset is not
+decoded again. A second table remembers each path's digest for as long as its `stat` stands.
+"""
+
+import os
+import sqlite3
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from threading import Lock
+from typing import NamedTuple
+
+from blur.errors import InputError
+from blur.files import cache_folder, digest_of
+from blur.parallel import map_ahead
+
+FORMAT = 1
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp TEXT, digest TEXT) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS images (
+    digest TEXT, score_size INTEGER, score REAL, width INTEGER, height INTEGER, orientation INTEGER,
+    PRIMARY KEY (digest, score_size)
+) WITHOUT ROWID;
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+_COLUMNS = "digest, score, width, height, orientation"
+# A file this young can change again within its clock's tick (2 s on FAT), unseen by `stat`.
+_SETTLED_NS = 2 * 10**9
+_SAVE_EVERY_SECONDS = 1.0
+
+
+class Measurement(NamedTuple):
+    digest: str
+    score: float
+    width: int
+    height: int
+    orientation: int
+
+
+class Unreadable(NamedTuple):
+    cause: str
+
+
+Outcome = Measurement | Unreadable
+
+
+def index_path() -> Path:
+    return cache_folder() / f"blur-index-v{FORMAT}.sqlite"
+
+
+def measure(
+    paths: Sequence[str | Path],
+    *,
+    score_size: int | None = None,
+    on_progress: Callable[[int], object] = lambda done: None,
+) -> list[Outcome]:
+    """Measure each file, on all cores, decoding only those that the index has not seen."""
+    if score_size is not None and not 16 <= score_size <= 12_000:
+        raise InputError(f"--score-size {score_size} is out of range. Give 16 to 12000 pixels.")
+    files = [os.path.abspath(path) for path in paths]
+    path = index_path()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            return _measure(path, files, score_size, on_progress)
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorcode not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                raise
+            path.unlink(missing_ok=True)
+            return _measure(path, files, score_size, on_progress)
+    except (sqlite3.DatabaseError, OSError) as error:
+        raise InputError(
+            f"The blur index {path} cannot be used: {error}. "
+            "Set XDG_CACHE_HOME to a folder that is writable and has room."
+        ) from error
+
+
+def _measure(
+    path: Path, files: list[str], score_size: int | None, on_progress: Callable[[int], object]
+) -> list[Outcome]:
+    with closing(_Index(path, score_size)) as index:
+        outcomes: dict[str, Outcome | None] = {file: index.recall(file) for file in files}
+        unknown = [file for file, outcome in outcomes.items() if outcome is None]
+        known = len(files) - len(unknown)
+        on_progress(known)
+        for done, (file, outcome) in enumerate(index.learn(unknown), known + 1):
+            outcomes[file] = outcome
+            on_progress(done)
+    return [outcome for file in files if (outcome := outcomes[file]) is not None]
+
+
+class _Index:
+    def __init__(self, path: Path, score_size: int | None) -> None:
+        self._score_size = score_size
+        self._lock = Lock()
+        self._db = sqlite3.connect(path, timeout=120, check_same_thread=False)
+        if self._db.execute("PRAGMA user_version").fetchone()[0] != FORMAT:
+            self._db.executescript(_SCHEMA)
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    def recall(self, file: str) -> Measurement | None:
+        return self._find(
+            "digest = (SELECT digest FROM files WHERE path = ? AND stamp = ?)",
+            os.fsencode(file),
+            _stamp(file),
+        )
+
+    def learn(self, files: list[str]) -> Iterator[tuple[str, Outcome]]:
+        """Read `files`, saving as it goes, so that a kill loses about a second."""
+        unsaved: list[tuple[str, str | None, Measurement]] = []
+        saved_at = time.monotonic()
+        for file, stamp, outcome in map_ahead(self._read, files):
+            if isinstance(outcome, Measurement):
+                unsaved.append((file, stamp, outcome))
+            if time.monotonic() - saved_at > _SAVE_EVERY_SECONDS:
+                self._save(unsaved)
+                unsaved, saved_at = [], time.monotonic()
+            yield file, outcome
+        self._save(unsaved)
+
+    def _read(self, file: str) -> tuple[str, str | None, Outcome]:
+        # Imported here, since loading OpenCV takes longer than a whole cached run.
+        from blur.images import UnreadableImage, decode, read_bytes
+        from blur.sharpness import blur_score
+
+        stamp = _stamp(file)  # before the bytes, so that a change in between shows next time
+        try:
+            data = read_bytes(file)
+            digest = digest_of(data)
+            if known := self._find("digest = ?", digest):
+                return file, stamp, known
+            pixels, orientation = decode(data)
+        except UnreadableImage as error:
+            return file, stamp, Unreadable(str(error))
+        height, width = pixels.shape[:2]
+        score = blur_score(pixels, size=self._score_size)
+        return file, stamp, Measurement(digest, score, width, height, orientation)
+
+    def _find(self, condition: str, *values: object) -> Measurement | None:
+        query = f"SELECT {_COLUMNS} FROM images WHERE score_size = ? AND {condition}"
+        with self._lock:
+            rows = self._db.execute(query, (self._score_size or 0, *values)).fetchall()
+        return Measurement(*rows[0]) if rows else None
+
+    def _save(self, rows: list[tuple[str, str | None, Measurement]]) -> None:
+        with self._lock, self._db:
+            self._db.executemany(
+                f"REPLACE INTO images (score_size, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)",
+                [(self._score_size or 0, *measurement) for _, _, measurement in rows],
+            )
+            self._db.executemany(
+                "REPLACE INTO files VALUES (?, ?, ?)",
+                [(os.fsencode(file), stamp, found.digest) for file, stamp, found in rows if stamp],
+            )
+
+
+def _stamp(file: str) -> str | None:
+    """What must stay the same for a file to count as unchanged, or None if that cannot be told."""
+    try:
+        stat = os.stat(file)
+    except OSError:
+        return None
+    if time.time_ns() - stat.st_ctime_ns < _SETTLED_NS:
+        return None
+    return f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}:{stat.st_ino}"

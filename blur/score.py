@@ -1,0 +1,73 @@
+"""`python -m blur.score PATH`"""
+
+import csv
+import io
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tyro.conf import Positional
+
+from blur.command import run_command, say
+from blur.index import Measurement, measure
+from blur.progress import progress
+from blur.spreadsheet import path_cell
+from blur.tree import find_images
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scores:
+    """Blur scores by image name (higher is sharper), and the cause for each file without one."""
+
+    scores: dict[str, float]
+    unreadable: dict[str, str]
+
+
+def score_images(path: str | Path, *, score_size: int | None = None) -> Scores:
+    """Score an image, or every image under a folder. Names are relative to `path`, and sorted."""
+    folder, names = find_images(Path(path))
+    with progress("Scoring", len(names)) as show:
+        files = [os.path.join(folder, name) for name in names]
+        outcomes = measure(files, score_size=score_size, on_progress=show)
+    result = Scores(scores={}, unreadable={})
+    for name, outcome in zip(names, outcomes, strict=True):
+        if isinstance(outcome, Measurement):
+            result.scores[name] = outcome.score
+        else:
+            result.unreadable[name] = outcome.cause
+    return result
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Print each image's blur score as CSV. Higher is sharper."""
+
+    path: Positional[Path]
+    """An image, or a folder tree of images."""
+    score_size: int | None = None
+    """Score every image with its longer side scaled to this many pixels."""
+
+
+def _print_scores(options: Options) -> int:
+    result = score_images(options.path, score_size=options.score_size)
+    table = io.StringIO()
+    writer = csv.writer(table, lineterminator="\n")
+    writer.writerow(["image", "score"])
+    writer.writerows((path_cell(name), score) for name, score in result.scores.items())
+    sys.stdout.buffer.write(os.fsencode(table.getvalue()))
+    sys.stdout.flush()
+    if not result.unreadable:
+        return 0
+    causes = "".join(f"\n  {name}: {cause}" for name, cause in result.unreadable.items())
+    say(f"error: these files in {options.path} have no score. Replace or remove them.{causes}")
+    return 2
+
+
+def main(argv: Sequence[str] | None = None, prog: str = "python -m blur.score") -> int:
+    return run_command(Options, _print_scores, argv, prog)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
