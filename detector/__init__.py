@@ -1,0 +1,1 @@
+"""Datasets, Faster R-CNN, its training, COCO AP and prediction."""

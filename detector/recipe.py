@@ -1,0 +1,144 @@
+"""What a model is and how it is trained: everything that can change its weights."""
+
+import math
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any, Literal, get_args, get_origin
+
+from blur.errors import InputError
+
+Backbone = Literal["resnet18", "resnet34", "resnet50", "resnet101"]
+Optimizer = Literal["sgd", "adamw"]
+Schedule = Literal["steps", "cosine"]
+Precision = Literal["mixed", "full"]
+Preset = Literal["paper", "quick"]
+
+_RANGES = {
+    "image_size": (32, 4096),
+    "pyramid_channels": (8, 1024),
+    "finest_level": (2, 4),
+    "anchor_scale": (1, 32),
+    "head_width": (8, 8192),
+    "rois": (4, 4096),
+    "proposals": (4, 10_000),
+    "trainable_layers": (0, 5),
+    "epochs": (1e-3, 1e5),
+    "steps": (1, 1e8),
+    "batch_size": (1, 4096),
+    "lr": (1e-12, 1e12),
+    "weight_decay": (0, 1),
+    "warmup_steps": (0, 1e8),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Architecture:
+    """The shape of a Faster R-CNN. The defaults are those of torchvision's ResNet-50 FPN."""
+
+    backbone: Backbone = "resnet50"
+    image_size: int = 800
+    pyramid_channels: int = 256
+    finest_level: int = 2
+    anchor_scale: int = 8
+    head_width: int = 1024
+    rois: int = 512
+    proposals: int = 1000
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value, flag = getattr(self, field.name), "--" + field.name.replace("_", "-")
+            if get_origin(field.type) is Literal and value not in get_args(field.type):
+                raise InputError(f"{flag} {value} is not one of {', '.join(get_args(field.type))}.")
+            if field.name in _RANGES and value is not None:
+                low, high = _RANGES[field.name]
+                if not low <= value <= high:
+                    raise InputError(f"{flag} {value} is out of range. Give {low:g} to {high:g}.")
+
+    @property
+    def longest_side(self) -> int:
+        return self.image_size * 5 // 3
+
+    @property
+    def strides(self) -> list[int]:
+        """Of the pyramid's levels that RoIs are pooled from."""
+        return [2**level for level in range(self.finest_level, 6)]
+
+    def scale_for(self, width: int, height: int) -> float:
+        """The factor by which an image is resized before the model sees it."""
+        return min(self.image_size / min(width, height), self.longest_side / max(width, height))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe(Architecture):
+    """An architecture and its training. The defaults are the `paper` preset."""
+
+    weights: str = "imagenet"
+    trainable_layers: int = 3
+    epochs: float | None = 150.0
+    steps: int | None = None
+    batch_size: int = 64
+    optimizer: Optimizer = "sgd"
+    lr: float = 0.08
+    weight_decay: float = 1e-4
+    warmup_steps: int = 1000
+    schedule: Schedule = "steps"
+    precision: Precision = "mixed"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.epochs is None) == (self.steps is None):
+            raise InputError("--epochs and --steps both set the length of training. Give one.")
+
+    @property
+    def architecture(self) -> Architecture:
+        return Architecture(**{f.name: getattr(self, f.name) for f in fields(Architecture)})
+
+    def steps_for(self, images: int, *, of: int) -> int:
+        """The updates that give `images` as many epochs as the recipe gives a full set `of`."""
+        if self.steps is not None:
+            return math.ceil(self.steps * images / of)
+        assert self.epochs is not None
+        return math.ceil(self.epochs * images / self.batch_size)
+
+    def changed(self, **changes: Any) -> "Recipe":
+        """A copy with `changes`, and with what follows from them unless it is given too."""
+        implied: dict[str, Any] = {}
+        if "epochs" in changes or "steps" in changes:
+            implied |= {"epochs": None, "steps": None}
+        if changes.get("weights") == "none":
+            implied["trainable_layers"] = 5
+        recipe = replace(self, **implied | changes)
+        if "lr" in changes:
+            return recipe
+        if recipe.optimizer != self.optimizer:
+            usual = next(p for p in PRESETS.values() if p.optimizer == recipe.optimizer)
+        else:
+            usual = self
+        growth = recipe.batch_size / usual.batch_size if recipe.optimizer == "sgd" else 1
+        return replace(recipe, lr=usual.lr * growth)
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+PRESETS: dict[Preset, Recipe] = {
+    "paper": Recipe(),
+    "quick": Recipe(
+        backbone="resnet18",
+        image_size=192,
+        pyramid_channels=96,
+        finest_level=3,
+        anchor_scale=4,
+        head_width=256,
+        rois=64,
+        proposals=100,
+        trainable_layers=2,
+        epochs=None,
+        steps=1200,
+        batch_size=4,
+        optimizer="adamw",
+        lr=3e-4,
+        weight_decay=0.05,
+        warmup_steps=50,
+        schedule="cosine",
+    ),
+}

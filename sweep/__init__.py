@@ -1,0 +1,1 @@
+"""Plan, trials on Ray Tune, choice, test, MLflow and the report."""
