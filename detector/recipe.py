@@ -25,6 +25,7 @@ _RANGES = {
     "steps": (1, 1e8),
     "batch_size": (1, 4096),
     "lr": (1e-12, 1e12),
+    "backbone_lr_share": (0, 1),
     "weight_decay": (0, 1),
     "warmup_steps": (0, 1e8),
 }
@@ -78,6 +79,7 @@ class Recipe(Architecture):
     batch_size: int = 64
     optimizer: Optimizer = "sgd"
     lr: float = 0.08
+    backbone_lr_share: float = 1.0
     weight_decay: float = 1e-4
     warmup_steps: int = 1000
     schedule: Schedule = "steps"

@@ -44,7 +44,7 @@ class Trainer:
         self.step = 0
         self._recipe, self._seed = recipe, seed
         self._trained = {n: p for n, p in self.model.named_parameters() if p.requires_grad}
-        self._optimizer = _build_optimizer(recipe, list(self._trained.values()))
+        self._optimizer = _build_optimizer(recipe, self._trained)
         self._scaler = torch.GradScaler(device.type, enabled=self.network.dtype == torch.float16)
 
     def train(
@@ -54,7 +54,7 @@ class Trainer:
         for batch in batches:
             torch.manual_seed(np.random.SeedSequence([self._seed, self.step]).generate_state(1)[0])
             for group in self._optimizer.param_groups:
-                group["lr"] = learning_rate(self._recipe, self.step, steps)
+                group["lr"] = group["share"] * learning_rate(self._recipe, self.step, steps)
             total = 0.0
             for start in range(0, len(batch), micro_batch):
                 part = batch[start : start + micro_batch]
@@ -93,7 +93,10 @@ class Trainer:
             self._scaler.load_state_dict(state["scaler"])
 
 
-def _build_optimizer(recipe: Recipe, parameters: list[Tensor]) -> torch.optim.Optimizer:
+def _build_optimizer(recipe: Recipe, parameters: Mapping[str, Tensor]) -> torch.optim.Optimizer:
+    pretrained = [p for name, p in parameters.items() if name.startswith("backbone.body.")]
+    new = [p for name, p in parameters.items() if not name.startswith("backbone.body.")]
+    groups = [{"params": pretrained, "share": recipe.backbone_lr_share}, {"params": new, "share": 1}]
     if recipe.optimizer == "sgd":
-        return torch.optim.SGD(parameters, recipe.lr, momentum=0.9, weight_decay=recipe.weight_decay)
-    return torch.optim.AdamW(parameters, recipe.lr, weight_decay=recipe.weight_decay, fused=True)
+        return torch.optim.SGD(groups, recipe.lr, momentum=0.9, weight_decay=recipe.weight_decay)
+    return torch.optim.AdamW(groups, recipe.lr, weight_decay=recipe.weight_decay, fused=True)

@@ -1,0 +1,75 @@
+"""`python -m detector.check PATH`"""
+
+import json
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tyro.conf import Positional
+
+from blur.command import printable, run_command, say
+from blur.errors import InputError
+from detector.data.coco_form import write_annotations
+from detector.data.dataset import SPLITS, count_boxes
+from detector.data.loading import Checked, DataOptions, check_dataset
+from detector.data.problems import DatasetError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Show what is read from a dataset, and what is wrong with it."""
+
+    path: Positional[Path]
+    """The folder, COCO file or YOLO YAML file that a labelling tool exported."""
+    json: bool = False
+    """Print JSON, with every problem, in place of the tables."""
+    to_coco: Path | None = None
+    """Write the dataset as it was read to train.json, val.json and test.json in this folder."""
+    dataset: DataOptions = field(default_factory=DataOptions)
+
+
+def as_json(checked: Checked) -> dict[str, Any]:
+    return {
+        "format": checked.format,
+        "splits": {
+            split: {"images": len(frames), "boxes": count_boxes(frames).total()}
+            for split, frames in checked.dataset.splits.items()
+        },
+        "classes": checked.dataset.classes,
+        "problems": [problem.as_json() for problem in checked.problems],
+    }
+
+
+def _check(options: Options) -> int:
+    try:
+        checked = check_dataset(options.path, options.dataset)
+    except DatasetError as error:
+        if options.json:
+            print(json.dumps({"splits": {}, "classes": [], "problems": [error.problem.as_json()]}))
+        raise
+    print(json.dumps(as_json(checked), indent=2) if options.json else printable(checked.summary()))
+    dataset = checked.usable()
+    if options.to_coco:
+        _refuse_to_overwrite(options.to_coco)
+        write_annotations(dataset, options.to_coco)
+        say(f"Wrote {', '.join(f'{split}.json' for split in dataset.splits)} to {options.to_coco}.")
+    return 0
+
+
+def _refuse_to_overwrite(folder: Path) -> None:
+    """Our own earlier output may be replaced. Anything else may be the user's only labels."""
+    for path in (folder / f"{split}.json" for split in SPLITS):
+        if path.exists():
+            with path.open("rb") as file:
+                if not file.read(30).startswith(b'{"info": {"synthetic": '):
+                    raise InputError(f"{path} exists, and is not ours. Give --to-coco a new folder.")
+
+
+def main(argv: Sequence[str] | None = None, prog: str = "python -m detector.check") -> int:
+    return run_command(Options, _check, argv, prog)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""From what a labelling tool exported to one checked `Dataset`. Imports no torch."""

@@ -1,0 +1,77 @@
+"""A dataset in COCO form, clean enough for pycocotools to count right."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from blur.files import write_json
+from detector.data.dataset import SPLITS, Box, Dataset, Frame
+
+
+def coco_document(
+    frames: Sequence[Frame], category_ids: Mapping[str, int], *, synthetic: bool = False
+) -> dict[str, Any]:
+    boxes = ((frame, box) for frame in frames for box in frame.boxes)
+    return {
+        "info": {"synthetic": synthetic},
+        "images": [
+            {"id": frame.id, "file_name": frame.name, "width": frame.width, "height": frame.height}
+            | {"blur_score": frame.score, "digest": frame.digest}
+            | ({} if frame.group is None else {"group": frame.group})
+            for frame in frames
+        ],
+        # From 1: pycocotools takes the id 0 for "no match".
+        "annotations": [
+            {
+                "id": number,
+                "image_id": frame.id,
+                "category_id": category_ids[box.name],
+                "bbox": [box.x, box.y, box.width, box.height],
+                "area": box.width * box.height,
+                "iscrowd": int(box.crowd),
+            }
+            for number, (frame, box) in enumerate(boxes, 1)
+        ],
+        "categories": [{"id": number, "name": name} for name, number in category_ids.items()],
+    }
+
+
+def write_annotations(dataset: Dataset, folder: Path) -> None:
+    for split in SPLITS:
+        path = folder / f"{split}.json"
+        if split in dataset.splits:
+            frames = dataset.splits[split]
+            write_json(path, coco_document(frames, dataset.category_ids, synthetic=dataset.synthetic))
+        else:
+            path.unlink(missing_ok=True)
+
+
+def read_annotations(documents: Mapping[Any, dict[str, Any]], root: Path) -> Dataset:
+    """The dataset that `write_annotations` wrote, from its documents by split."""
+    names = {c["id"]: c["name"] for c in documents["train"]["categories"]}
+    splits = {}
+    for split, document in documents.items():
+        boxes: dict[int, list[Box]] = {image["id"]: [] for image in document["images"]}
+        for record in document["annotations"]:
+            x, y, width, height = record["bbox"]
+            box = Box(names[record["category_id"]], x, y, width, height, bool(record["iscrowd"]))
+            boxes[record["image_id"]].append(box)
+        splits[split] = tuple(
+            Frame(
+                id=image["id"],
+                name=image["file_name"],
+                width=image["width"],
+                height=image["height"],
+                digest=image["digest"],
+                score=image["blur_score"],
+                boxes=tuple(boxes[image["id"]]),
+                group=image.get("group"),
+            )
+            for image in document["images"]
+        )
+    return Dataset(
+        root=root,
+        splits=splits,
+        category_ids={name: number for number, name in names.items()},
+        synthetic=documents["train"]["info"]["synthetic"],
+    )

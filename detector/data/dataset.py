@@ -1,0 +1,80 @@
+"""The one dataset type. Nothing that uses it knows which format it was read from."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from blur.files import fingerprint
+
+Split = Literal["train", "val", "test"]
+SPLITS: tuple[Split, ...] = ("train", "val", "test")
+
+
+class Box(NamedTuple):
+    """In pixels of the upright image, from its top left corner."""
+
+    name: str
+    x: float
+    y: float
+    width: float
+    height: float
+    crowd: bool = False
+    """Neither learnt nor scored: COCO's `iscrowd`, or VOC's `difficult`."""
+
+
+class Frame(NamedTuple):
+    id: int
+    name: str
+    """The path under the dataset's root, with forward slashes."""
+    width: int
+    height: int
+    digest: str
+    """Of the file's bytes."""
+    score: float
+    boxes: tuple[Box, ...]
+    group: str | None = None
+
+    @property
+    def objects(self) -> list[Box]:
+        return [box for box in self.boxes if not box.crowd]
+
+
+Frames = tuple[Frame, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset:
+    root: Path
+    """The folder that the frames' names start from."""
+    splits: Mapping[Split, Frames]
+    category_ids: Mapping[str, int]
+    synthetic: bool = False
+
+    @cached_property
+    def classes(self) -> list[str]:
+        """Those with a box in any split."""
+        return sorted(count_boxes(frame for frames in self.splits.values() for frame in frames))
+
+    @cached_property
+    def trained_classes(self) -> list[str]:
+        """Those that a model can learn, in the order of its outputs."""
+        return sorted(count_boxes(self.splits["train"]))
+
+    @cached_property
+    def split_fingerprints(self) -> dict[Split, str]:
+        """Each changes whenever an evaluation on its split could."""
+        return {
+            split: fingerprint([self.category_ids, [(f.id, f.digest, f.boxes) for f in frames]])
+            for split, frames in self.splits.items()
+        }
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.split_fingerprints)
+
+
+def count_boxes(frames: Iterable[Frame]) -> Counter[str]:
+    return Counter(box.name for frame in frames for box in frame.boxes if not box.crowd)

@@ -1,0 +1,126 @@
+"""Holding the annotations' claims against the images themselves."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from blur.index import Measurement, measure
+from blur.progress import progress
+from detector.data.dataset import Box, Frame, Split
+from detector.data.problems import Kind
+from detector.data.readers.listing import Entry, Listing
+
+NO_ID = -1
+# JSON's readers elsewhere hold numbers as doubles.
+_LARGEST_ID = 2**53
+# Less overhang than this is rounding, and not worth the user's attention.
+_ROUNDING_PIXELS = 0.02
+
+
+def usable_id(value: object) -> int:
+    return value if type(value) is int and 0 <= value < _LARGEST_ID else NO_ID
+
+
+def inspect(listing: Listing, root: Path, score_size: int | None) -> dict[Split | None, list[Frame]]:
+    """Return the sound frames of each split, and add the problems found to `listing`."""
+    entries = _without_repeats(listing)
+    with progress("Scoring", len(entries)) as show:
+        paths = [os.path.join(root, entry.name) for entry in entries]
+        outcomes = measure(paths, score_size=score_size, on_progress=show)
+    measured = []
+    for entry, outcome in zip(entries, outcomes, strict=True):
+        if isinstance(outcome, Measurement):
+            measured.append((entry, outcome))
+        else:
+            listing.report(Kind.unreadable_image, entry.name, outcome.cause)
+
+    tool_ignores_exif = _tool_ignores_exif(measured)
+    splits: dict[Split | None, list[Frame]] = {}
+    for entry, image in measured:
+        boxes = _upright_boxes(listing, entry, image, tool_ignores_exif)
+        if boxes is not None:
+            inside = (_clip(listing, entry.name, box, image) for box in boxes)
+            kept = tuple(sorted(filter(None, inside)))
+            size = image.width, image.height
+            frame = Frame(usable_id(entry.id), entry.name, *size, image.digest, image.score, kept)
+            splits.setdefault(entry.split, []).append(frame)
+    return splits
+
+
+def _without_repeats(listing: Listing) -> list[Entry]:
+    """An image listed twice in one split counts once, if the two agree."""
+    first: dict[tuple[str, Split | None], Entry] = {}
+    disputed = set()
+    for entry in listing.entries:
+        key = entry.name, entry.split
+        earlier = first.setdefault(key, entry)
+        if earlier is not entry and sorted(earlier.boxes) != sorted(entry.boxes):
+            disputed.add(key)
+            sources = " and ".join(dict.fromkeys([earlier.source, entry.source]))
+            listing.report(Kind.ambiguous_image, entry.name, f"labelled twice, by {sources}")
+    return [entry for key, entry in first.items() if key not in disputed]
+
+
+def _tool_ignores_exif(measured: Sequence[tuple[Entry, Measurement]]) -> bool:
+    """A half turn leaves no trace in the declared size, so the quarter turns speak for it."""
+    declared_upright = Counter(
+        entry.size == (image.width, image.height)
+        for entry, image in measured
+        if entry.size and image.orientation >= 5 and image.width != image.height
+    )
+    return declared_upright[False] > 0 and declared_upright[True] == 0
+
+
+def _upright_boxes(
+    listing: Listing, entry: Entry, image: Measurement, tool_ignores_exif: bool
+) -> list[Box] | None:
+    upright = image.width, image.height
+    if listing.boxes_are_shares:
+        return [_in_pixels(box, *upright) for box in entry.boxes]
+    stored = upright[::-1] if image.orientation >= 5 else upright
+    if image.orientation > 1 and entry.size == stored and (stored != upright or tool_ignores_exif):
+        listing.report(Kind.turned_boxes, entry.name, f"EXIF orientation {image.orientation}")
+        return [_turn(box, image) for box in entry.boxes]
+    if entry.size in (None, upright):
+        return entry.boxes
+    assert entry.size
+    declared, actual = (f"{width:g}×{height:g}" for width, height in (entry.size, upright))
+    listing.report(Kind.size_mismatch, entry.name, f"{entry.source} says {declared}, not {actual}")
+    return None
+
+
+def _in_pixels(box: Box, width: int, height: int) -> Box:
+    """Rounded, so that a whole pixel which was saved as a share comes back whole."""
+    scaled = box.x * width, box.y * height, box.width * width, box.height * height
+    x, y, box_width, box_height = (round(value, 2) + 0.0 for value in scaled)
+    return Box(box.name, x, y, box_width, box_height)
+
+
+def _turn(box: Box, image: Measurement) -> Box:
+    """From the stored pixels to the upright ones."""
+    x, y, width, height = box.x, box.y, box.width, box.height
+    if image.orientation >= 5:
+        x, y, width, height = y, x, height, width
+    if image.orientation in (2, 3, 6, 7):
+        x = image.width - x - width
+    if image.orientation in (3, 4, 7, 8):
+        y = image.height - y - height
+    return box._replace(x=x, y=y, width=width, height=height)
+
+
+def _clip(listing: Listing, file: str, box: Box, image: Measurement) -> Box | None:
+    right, bottom = box.x + box.width, box.y + box.height
+    x, y = max(box.x, 0.0), max(box.y, 0.0)
+    width, height = min(right, image.width) - x, min(bottom, image.height) - y
+    overhang = max(-box.x, -box.y, right - image.width, bottom - image.height)
+    if min(width, height) < _ROUNDING_PIXELS:
+        listing.report(Kind.flat_box, file, _describe(box))
+        return None
+    if overhang > _ROUNDING_PIXELS:
+        listing.report(Kind.clipped_box, file, _describe(box))
+    return box._replace(x=x, y=y, width=width, height=height) if overhang > 1e-9 else box
+
+
+def _describe(box: Box) -> str:
+    return f"{box.name}, {box.width:g}×{box.height:g} at ({box.x:g}, {box.y:g})"

@@ -1,0 +1,169 @@
+"""Reading a dataset whole: annotations, images, classes and splits."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from tyro.conf import arg
+
+from blur.errors import InputError
+from blur.table import Table, counted
+from detector.data.classes import assign_ids, rename_classes
+from detector.data.dataset import SPLITS, Dataset, Frame, Frames, Split, count_boxes
+from detector.data.inspection import NO_ID, inspect
+from detector.data.problems import BAD_IMAGE_KINDS, Kind, Problem, describe
+from detector.data.readers import read_listing
+from detector.data.readers.listing import Listing
+from detector.data.splits import draw_splits, find_leaks, grouper
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataOptions:
+    """How to read the dataset."""
+
+    images: Path | None = None
+    """The folder of the frames, if they are kept apart from the annotations."""
+    merge: Annotated[tuple[str, ...], arg(metavar="NEW=OLD,OLD ...")] = ()
+    """Merge classes, as in `beverage=tea,milk 'food=*'`. A star is every class not named."""
+    drop: Annotated[tuple[str, ...], arg(metavar="CLASS ...")] = ()
+    """Leave out these classes' boxes. A star is every class not named in --merge."""
+    group_by: Annotated[str | None, arg(metavar="LEVEL|PATTERN")] = None
+    """Keep each person or video in one split: a folder level (1 is the outermost), or a regular
+    expression on the name, such as `^(p[0-9]+)_`."""
+    split_seed: int = 0
+    """Seeds the splits that the dataset lacks."""
+    score_size: int | None = None
+    """Score every image with its longer side scaled to this many pixels."""
+    skip_bad_images: bool = False
+    """Go on without the images that are missing, unreadable or at odds with their labels."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checked:
+    """A dataset without its bad images, and all that was found on the way."""
+
+    dataset: Dataset
+    format: str
+    drawn: tuple[Split, ...]
+    """The splits that the dataset lacked."""
+    problems: tuple[Problem, ...]
+    skip_bad_images: bool
+
+    @property
+    def stoppers(self) -> list[Problem]:
+        kinds = {Kind.bad_dataset, *(() if self.skip_bad_images else BAD_IMAGE_KINDS)}
+        return [problem for problem in self.problems if problem.kind in kinds]
+
+    def usable(self) -> Dataset:
+        """The dataset, or an error that lists all that stops a run."""
+        if bad_images := [p for p in self.stoppers if p.kind in BAD_IMAGE_KINDS]:
+            raise InputError(
+                f"{self.dataset.root} has bad images or labels. Mend them, or go on without them "
+                f"with --skip-bad-images.\n{describe(bad_images, examples=None)}"
+            )
+        for problem in self.stoppers:
+            raise InputError(f"{problem.file}: {problem.message}")
+        return self.dataset
+
+    def summary(self) -> str:
+        """Table 1, then the problems that do not stop a run."""
+        notes = [str(split_table(self.dataset, self.format))]
+        if self.drawn:
+            notes.append(f"Drawn with --split-seed, as the dataset has none: {', '.join(self.drawn)}.")
+        stoppers = set(self.stoppers)
+        notes.append(describe((p for p in self.problems if p not in stoppers), examples=5))
+        return "\n\n".join(filter(None, notes))
+
+
+def check_dataset(path: Path, options: DataOptions) -> Checked:
+    group_of = grouper(options.group_by) if options.group_by else None
+    listing, root = read_listing(path, options.images)
+    rename_classes(listing, options.merge, options.drop)
+    found = inspect(listing, root, options.score_size)
+    if group_of:
+        found = {s: [f._replace(group=group_of(f.name)) for f in found[s]] for s in found}
+    splits, drawn = _complete(found, listing, options.split_seed)
+    names = (box.name for frames in splits.values() for frame in frames for box in frame.boxes)
+    dataset = Dataset(
+        root=root,
+        splits={split: _numbered(splits[split]) for split in SPLITS if split in splits},
+        category_ids=assign_ids(names, listing.category_ids),
+        synthetic=listing.synthetic,
+    )
+    return Checked(
+        dataset=dataset,
+        format=listing.format,
+        drawn=drawn,
+        problems=(*listing.problems, *find_leaks(dataset.splits), *_gaps(dataset, path)),
+        skip_bad_images=options.skip_bad_images,
+    )
+
+
+def split_table(dataset: Dataset, kind: str = "") -> Table:
+    """The paper's Table 1."""
+    splits = dataset.splits.values()
+    boxes = [count_boxes(frames) for frames in splits]
+    counts = [
+        ("images", [len(frames) for frames in splits]),
+        ("  with no box", [sum(not frame.objects for frame in frames) for frames in splits]),
+        *((f"{name} boxes", [of_split[name] for of_split in boxes]) for name in dataset.classes),
+    ]
+    about = ", ".join(filter(None, [kind, "synthetic" * dataset.synthetic]))
+    return Table(
+        f"Table 1. The dataset{f' ({about})' if about else ''}",
+        ["", *dataset.splits, "total"],
+        [[label, *(f"{count:,}" for count in (*row, sum(row)))] for label, row in counts],
+    )
+
+
+def _complete(
+    found: dict[Split | None, list[Frame]], listing: Listing, seed: int
+) -> tuple[dict[Split, list[Frame]], tuple[Split, ...]]:
+    """Settle which of the supplied splits stand, and draw validation and test where needed."""
+    supplied: dict[Split, list[Frame]] = {}
+    for split in SPLITS:
+        names = {frame.name for frame in found.get(split, ())}
+        if twin := next((s for s in supplied if {f.name for f in supplied[s]} == names), None):
+            listing.report(Kind.unused_split, split, f"it is the very same files as {twin}")
+        elif names:
+            supplied[split] = found[split]
+    loose = found.get(None, [])
+    # A split whose images are all bad is still a split: others must not be drawn in its place.
+    declared = {entry.split for entry in listing.entries} - set(found)
+    if len(supplied) + len(declared - {None}) <= 1:
+        everything = [frame for frames in (*supplied.values(), loose) for frame in frames]
+        splits = draw_splits(everything, ["val", "test"], seed) if everything else {}
+        return splits, tuple(split for split in splits if split != "train")
+    for frame in loose:
+        listing.report(Kind.unlisted_image, frame.name, "it is in no split's folder")
+    if "train" in supplied and "val" not in {*supplied, *declared}:
+        return supplied | draw_splits(supplied["train"], ["val"], seed), ("val",)
+    return supplied, ()
+
+
+def _numbered(frames: Sequence[Frame]) -> Frames:
+    """By name, with the user's ids if all of the split's are usable."""
+    ordered = sorted(frames, key=lambda frame: frame.name)
+    ids = {frame.id for frame in ordered}
+    if NO_ID not in ids and len(ids) == len(ordered):
+        return tuple(ordered)
+    return tuple(frame._replace(id=number) for number, frame in enumerate(ordered, 1))
+
+
+def _gaps(dataset: Dataset, path: Path) -> Iterator[Problem]:
+    for split in SPLITS:
+        frames = dataset.splits.get(split, ())
+        boxes = count_boxes(frames)
+        if not boxes and (frames or split != "test"):
+            yield Problem(
+                Kind.bad_dataset,
+                str(path),
+                f"the {split} split has {counted(len(frames), 'usable image')} and no box. Label "
+                "more images (or groups), or if the split was drawn, try another --split-seed.",
+            )
+        elif boxes:
+            effect = "it cannot be learnt, and scores 0" if split == "train" else "AP leaves it out"
+            for name in dataset.classes:
+                if name not in boxes:
+                    yield Problem(Kind.class_missing, split, f"{name} has no box here: {effect}")

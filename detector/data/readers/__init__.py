@@ -1,0 +1,87 @@
+"""Telling which format a dataset is in, and reading its annotations."""
+
+import os
+from pathlib import Path
+
+from blur.tree import walk
+from detector.data.problems import DatasetError, Kind
+from detector.data.readers.coco import read_coco
+from detector.data.readers.finder import ImageFinder
+from detector.data.readers.listing import Listing
+from detector.data.readers.names import is_role
+from detector.data.readers.voc import read_voc
+from detector.data.readers.yolo import read_yolo
+from detector.data.readers.yolo_config import find_config
+
+RUN_MARKER = "run.json"
+_WANTED = "COCO (.json), YOLO (.yaml, labels/*.txt) or Pascal VOC (.xml)"
+
+
+def dataset_folder(path: Path) -> Path:
+    """The folder that `--data` stands for."""
+    path = Path(os.path.abspath(path))
+    if not path.is_file():
+        return path
+    return path.parent.parent if is_role(path.parent.name) else path.parent
+
+
+def read_listing(path: Path, images: Path | None) -> tuple[Listing, Path]:
+    """Return what the annotations at `path` claim, and the folder that holds the images."""
+    if not path.exists():
+        raise DatasetError(path, "no such folder or file. Check the path.")
+    if images is not None and not images.is_dir():
+        raise DatasetError(images, "no such folder. Check the path given to --images.")
+    root = dataset_folder(path)
+    files = _files(root)
+    finder = ImageFinder(images.absolute(), _files(images)) if images else ImageFinder(root, files)
+    if images:  # YOLO keeps its labels beside the images, wherever those are
+        root, files = _with_labels_of(images, root, files, path)
+
+    if path.is_file():
+        listing = _read_file(root, files, finder, path)
+    else:
+        listing = _read_folder(root, files, finder)
+    if listing is None:
+        raise DatasetError(path, f"it holds no {_WANTED} annotations. Give the exported folder.")
+    if not finder.images:
+        raise DatasetError(finder.root, "it holds no image. Give their folder with --images DIR.")
+
+    known = {entry.name for entry in listing.entries} | {p.file for p in listing.problems}
+    for image in finder.images:
+        if image not in known:
+            listing.report(Kind.unlabelled_image, image, "no annotation names it")
+    return listing, finder.root
+
+
+def _read_folder(root: Path, files: list[str], finder: ImageFinder) -> Listing | None:
+    if listing := read_coco(root, files, finder):
+        for file in files:
+            if file.lower() in ("data.yaml", "dataset.yaml"):
+                listing.report(Kind.unused_file, file, "COCO is read first; give this file to use it")
+        return listing
+    if config := find_config(root, files):
+        return read_yolo(root, files, finder, config)
+    return read_voc(root, files, finder) or read_yolo(root, files, finder, None)
+
+
+def _read_file(root: Path, files: list[str], finder: ImageFinder, path: Path) -> Listing | None:
+    chosen = [Path(os.path.relpath(path, root)).as_posix()]
+    if path.suffix.lower() == ".json":
+        return read_coco(root, chosen, finder)
+    config = find_config(root, chosen)
+    return read_yolo(root, files, finder, config) if config else None
+
+
+def _with_labels_of(images: Path, root: Path, files: list[str], path: Path) -> tuple[Path, list[str]]:
+    """A lone YAML file describes the folder that `--images` gives."""
+    if path.suffix.lower() in (".yaml", ".yml") and not any("labels/" in file for file in files):
+        return images.absolute(), _files(images)
+    return root, files
+
+
+def _files(folder: Path) -> list[str]:
+    """All files, but for our own outputs, which hold annotations and pictures too."""
+    files = list(walk(folder))
+    runs = [file.removesuffix(RUN_MARKER) for file in files if file.endswith("/" + RUN_MARKER)]
+    ours = ("mlruns/", *(run for run in runs if (folder / run / "trials").is_dir()))
+    return [file for file in files if not file.startswith(ours)]

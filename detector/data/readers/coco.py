@@ -1,0 +1,132 @@
+"""COCO, as the official release, Roboflow, CVAT and Label Studio write it."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from detector.data.dataset import SPLITS, Box, Split
+from detector.data.problems import DatasetError, Kind
+from detector.data.readers.documents import load_json, number
+from detector.data.readers.finder import ImageFinder
+from detector.data.readers.listing import Entry, Listing
+from detector.data.readers.names import split_of_annotation_file
+
+_OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
+_LOOKS_LIKE_ANNOTATIONS = re.compile("annot|instances|coco|result|label", re.IGNORECASE)
+
+
+def read_coco(root: Path, files: Sequence[str], finder: ImageFinder) -> Listing | None:
+    """Read the COCO files among `files`, or return None if there are none."""
+    candidates = [file for file in files if file.lower().endswith(".json")]
+    of_boxes = [f for f in candidates if not posixpath.basename(f).startswith(_OTHER_TASKS)]
+    splits = {file: split_of_annotation_file(file) for file in of_boxes or candidates}
+    listing = Listing(format="COCO")
+    read: list[str] = []
+    # Training comes first, so that its category ids are the ones kept.
+    for file in sorted(splits, key=lambda file: (*SPLITS, None).index(splits[file])):
+        document = _load(root, file, alone=len(files) == 1)
+        if document is None:
+            continue
+        split = splits[file]
+        if split is None and "trainval" in file.lower() and read and splits[read[0]] == "test":
+            split = "train"
+        elif split is None and read and splits[read[0]]:
+            listing.report(Kind.unused_file, file, "its name gives no split, and others do")
+            continue
+        try:
+            _add(listing, document, file, split, finder)
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            cause = f"an entry has no {error}" if isinstance(error, KeyError) else error
+            message = f"not valid COCO ({cause}). Correct it or export it again."
+            raise DatasetError(root / file, message) from error
+        read.append(file)
+    return listing if read else None
+
+
+def _load(root: Path, file: str, *, alone: bool) -> dict[str, Any] | None:
+    """A stray JSON file is passed over, but one that was meant as annotations must be sound."""
+    named_for_split = split_of_annotation_file(posixpath.basename(file))
+    meant = alone or named_for_split or _LOOKS_LIKE_ANNOTATIONS.search(file)
+    try:
+        document = load_json(root / file)
+    except DatasetError:
+        if meant or "/" not in file:
+            raise
+        return None
+    keys = {"images", "annotations", "categories"}
+    present = {k for k in keys if isinstance(document, dict) and isinstance(document.get(k), list)}
+    if present == keys:
+        return document
+    if alone or len(present) == 2 or (meant and named_for_split and "instances" in file):
+        lacking = " or ".join(f"`{key}`" for key in sorted(keys - present))
+        raise DatasetError(root / file, f"not COCO: it has no list of {lacking}. Export it again.")
+    return None
+
+
+def _add(
+    listing: Listing, document: dict[str, Any], file: str, split: Split | None, finder: ImageFinder
+) -> None:
+    info = document.get("info")
+    listing.synthetic |= isinstance(info, dict) and info.get("synthetic") is True
+    names = _by_id(document["categories"], "name", "categories")
+    for category in document["categories"]:
+        listing.category_ids.setdefault(names[_id(category["id"])], category["id"])
+    file_names = _by_id(document["images"], "file_name", "images")
+
+    boxes: dict[str, list[Box]] = defaultdict(list)
+    for annotation in document["annotations"]:
+        image_id = _id(annotation["image_id"])
+        if image_id in file_names:
+            boxes[image_id].append(_box(annotation, names))
+        else:
+            listing.report(Kind.orphan_box, file, f"no image has the id {image_id}")
+
+    for image_id, image in {_id(image["id"]): image for image in document["images"]}.items():
+        name = file_names[image_id]
+        found = finder.find(name, beside=posixpath.dirname(file), split=split)
+        if len(found) != 1:
+            listing.problems.append(finder.problem(name, found, file))
+            continue
+        size = number(image.get("width") or 0), number(image.get("height") or 0)
+        declared = size if all(size) else None
+        listing.entries.append(Entry(found[0], file, boxes[image_id], split, image["id"], declared))
+
+
+def _by_id(records: list[dict[str, Any]], field: str, plural: str) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for record in records:
+        if not isinstance(record[field], str | int):
+            raise ValueError(f"`{field}` is not text for the id {record['id']!r:.40}")
+        key, value = _id(record["id"]), str(record[field])
+        if values.setdefault(key, value) != value:
+            raise ValueError(f"the {plural} {values[key]} and {value} share the id {key}")
+    return values
+
+
+def _id(value: object) -> str:
+    """7, 7.0 and "7" are one id."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _box(annotation: dict[str, Any], names: dict[str, str]) -> Box:
+    category = _id(annotation["category_id"])
+    where = f"annotation {annotation.get('id')!r:.40}"
+    if category not in names:
+        raise ValueError(f"{where} has the category_id {category:.40}, which is not in `categories`")
+    bbox = annotation.get("bbox") or _extent(annotation.get("segmentation"))
+    if not isinstance(bbox, list) or len(bbox) != 4:
+        raise ValueError(f"{where} has no `bbox` of four numbers")
+    x, y, width, height = map(number, bbox)
+    crowd = annotation.get("iscrowd") in (1, "1", "true")
+    return Box(names[category], x, y, width, height, crowd)
+
+
+def _extent(polygons: object) -> list[float] | None:
+    if not isinstance(polygons, list) or not polygons:
+        return None
+    points = [number(value) for polygon in polygons for value in polygon]
+    xs, ys = points[0::2], points[1::2]
+    return [min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)]

@@ -1,0 +1,94 @@
+"""Reading JSON, XML, YAML and plain text, within limits."""
+
+import io
+import json
+import math
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element, ParseError
+
+import yaml
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import iterparse
+
+from detector.data.problems import DatasetError
+
+MAX_JSON_MIB = 2048
+MAX_TEXT_MIB = 256
+MAX_XML_MIB = 16
+MAX_YAML_MIB = 1
+MAX_XML_DEPTH = 100
+_TOO_DEEP = "it is nested past the limit. Export it again."
+
+
+def load_json(path: Path) -> Any:
+    try:
+        return json.loads(_read(path, MAX_JSON_MIB), object_hook=_without_outline)
+    except RecursionError as error:
+        raise DatasetError(path, _TOO_DEEP) from error
+    except DatasetError:
+        raise
+    except ValueError as error:
+        raise DatasetError(path, f"not valid JSON ({error}). Export it again.") from error
+
+
+def load_yaml(path: Path) -> Any:
+    """Every value stays text, so that a class called `no` or `007` keeps its name."""
+    try:
+        return yaml.load(_read(path, MAX_YAML_MIB), Loader=yaml.BaseLoader)
+    except RecursionError as error:
+        raise DatasetError(path, _TOO_DEEP) from error
+    except yaml.YAMLError as error:
+        cause = " ".join(str(error).split())
+        raise DatasetError(path, f"not valid YAML ({cause}). Correct it.") from error
+
+
+def load_xml(path: Path) -> Element:
+    events = iterparse(io.BytesIO(_read(path, MAX_XML_MIB).lstrip(b" \t\r\n")), ("start", "end"))
+    depth = 0
+    try:
+        for event, _ in events:
+            depth += 1 if event == "start" else -1
+            if depth > MAX_XML_DEPTH:
+                break
+        else:
+            return events.root
+    except DefusedXmlException as error:
+        raise DatasetError(path, "it declares XML entities, which are refused.") from error
+    except (ParseError, ValueError, LookupError) as error:
+        raise DatasetError(path, f"not valid XML ({error}). Export it again.") from error
+    raise DatasetError(path, _TOO_DEEP)
+
+
+def load_lines(path: Path) -> list[str]:
+    """The lines that are not blank, stripped."""
+    try:
+        text = _read(path, MAX_TEXT_MIB).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise DatasetError(path, "not UTF-8 text. Save it as UTF-8.") from error
+    return [line for line in map(str.strip, text.splitlines()) if line]
+
+
+def number(value: Any) -> float:
+    """A finite number, also when it was saved as text."""
+    try:
+        if math.isfinite(result := float(value)):
+            return result
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise ValueError(f"{value!r:.40} is not a number")
+
+
+def _read(path: Path, limit_mib: int) -> bytes:
+    if not path.is_file():
+        raise DatasetError(path, "not a regular file, or a link to nothing.")
+    if path.stat().st_size > limit_mib << 20:
+        raise DatasetError(path, f"it is over the limit of {limit_mib:,} MiB for such a file.")
+    return path.read_bytes()
+
+
+def _without_outline(record: dict[str, Any]) -> dict[str, Any]:
+    """Outlines are most of a COCO file's memory, and only boxes are needed."""
+    if record.get("bbox"):
+        record.pop("segmentation", None)
+    return record

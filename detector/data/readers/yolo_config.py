@@ -1,0 +1,145 @@
+"""YOLO's class names and splits: from a YAML file, or from a plain list of names."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from detector.data.dataset import Split
+from detector.data.problems import DatasetError, Kind
+from detector.data.readers.documents import load_lines, load_yaml
+from detector.data.readers.finder import ImageFinder
+from detector.data.readers.listing import Listing
+from detector.data.readers.names import fold, parts_of, split_of_folder, split_of_word
+
+NAMES_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
+_USUAL_YAML_NAMES = ("data", "dataset")
+
+
+@dataclass(frozen=True, kw_only=True)
+class YoloConfig:
+    file: str
+    names: dict[int, str]
+    base: str
+    sources: list[tuple[Split, str]]
+    """Each a folder of images, or a text file that lists images."""
+    has_keypoints: bool
+    synthetic: bool
+
+    @property
+    def has_lists(self) -> bool:
+        return any(source.lower().endswith(".txt") for _, source in self.sources)
+
+
+def find_config(root: Path, files: Sequence[str]) -> YoloConfig | None:
+    configs = []
+    for file in files:
+        stem, suffix = posixpath.splitext(fold(posixpath.basename(file)))
+        if suffix not in (".yaml", ".yml"):
+            continue
+        meant = len(files) == 1 or stem in _USUAL_YAML_NAMES
+        try:
+            document = load_yaml(root / file)
+        except DatasetError:
+            if meant or "/" not in file:
+                raise
+            continue
+        if isinstance(document, dict) and "names" in document:
+            configs.append(_parse(root, file, document))
+        elif meant:
+            raise DatasetError(root / file, "it has no `names`. Add the list of class names.")
+    depth = min((config.file.count("/") for config in configs), default=0)
+    first, *others = [config for config in configs if config.file.count("/") == depth] or [None]
+    for other in others:
+        if first and other and (other.names, other.sources) != (first.names, first.sources):
+            message = f"both {first.file} and {other.file} describe a dataset. Give the one to use."
+            raise DatasetError(root, message)
+    return first
+
+
+def read_names_file(root: Path, files: Sequence[str]) -> dict[int, str] | None:
+    found = [file for file in files if fold(posixpath.basename(file)) in NAMES_FILES]
+    names = {tuple(load_lines(root / file)): file for file in found}
+    if len(names) > 1:
+        first, second, *_ = names.values()
+        raise DatasetError(root, f"{first} and {second} list different classes. Make them agree.")
+    return dict(enumerate(next(iter(names)))) if names else None
+
+
+def select(
+    root: Path, files: Sequence[str], finder: ImageFinder, config: YoloConfig, listing: Listing
+) -> list[tuple[str, Split | None]]:
+    """The images that the YAML file puts in each split. None, if all of its paths are dead."""
+    under: dict[str, list[str]] = defaultdict(list)
+    for image in finder.images:
+        parts = _comparable(image)
+        for depth in range(len(parts)):
+            under["/".join(parts[:depth])].append(image)
+    lists = {"/".join(_comparable(file)): file for file in files if file.lower().endswith(".txt")}
+
+    selected: list[tuple[str, Split | None]] = []
+    dead = []
+    for split, source in config.sources:
+        places = _places(config, source)
+        if file := next((lists[place] for place in places if place in lists), None):
+            for name in load_lines(root / file):
+                found = finder.find(name, beside=posixpath.dirname(file))
+                if len(found) == 1:
+                    selected.append((found[0], split))
+                else:
+                    listing.problems.append(finder.problem(name, found, file))
+        elif images := next((under[place] for place in places if place in under), None):
+            selected += [(image, split) for image in images]
+        else:
+            dead.append(f"`{split}: {source}` leads to no image")
+    for message in dead if selected else ():
+        listing.report(Kind.unused_split, config.file, message)
+    return list(dict.fromkeys(selected))
+
+
+def _places(config: YoloConfig, source: str) -> list[str]:
+    """Where `source` may be, dropping leading folders that another computer had."""
+    folder, parts = _comparable(posixpath.dirname(config.file)), _comparable(source)
+    whole = _comparable(config.base) + parts
+    tails = []
+    for start in range(len(whole)):
+        tails.append(whole[start:])
+        if start >= len(whole) - len(parts) and split_of_folder(whole[start]):
+            break
+    if not parts:
+        tails.append([])
+    return ["/".join(start + tail) for start in (folder, []) for tail in tails]
+
+
+def _comparable(path: str) -> list[str]:
+    return [split_of_word(part) or fold(part) for part in parts_of(path)]
+
+
+def _parse(root: Path, file: str, document: dict[str, Any]) -> YoloConfig:
+    names = document["names"]
+    if isinstance(names, list):
+        names = {str(index): name for index, name in enumerate(names)}
+    if not isinstance(names, dict) or not all(
+        index.isdecimal() and len(index) < 10 and isinstance(name, str)
+        for index, name in names.items()
+    ):
+        raise DatasetError(root / file, "`names` must be a list, or numbers each with a name.")
+    sources = []
+    for key, value in document.items():
+        if split := split_of_word(key):
+            for source in value if isinstance(value, list) else [value]:
+                if not isinstance(source, str):
+                    raise DatasetError(root / file, f"`{key}` must be a path or a list of paths.")
+                if source not in ("", "~", "null"):
+                    sources.append((split, source))
+    base = document.get("path")
+    return YoloConfig(
+        file=file,
+        names={int(index): name for index, name in names.items()},
+        base=base if isinstance(base, str) else "",
+        sources=sources,
+        has_keypoints="kpt_shape" in document,
+        synthetic=document.get("synthetic") == "true",
+    )
