@@ -29,15 +29,10 @@ def run_command(
     prog: str,
 ) -> int:
     """Parse the flags, call `main` and return the exit status."""
-    options = tyro.cli(
-        options_type,
-        args=argv,
-        prog=prog,
-        config=(tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
-    )
+    style = tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone
     received = _interrupt_on_signals()
     try:
-        return main(options)
+        return main(tyro.cli(options_type, args=argv, prog=prog, config=style))
     except KeyboardInterrupt:
         say("Interrupted.")
         return 128 + (received[0] if received else signal.SIGINT)
@@ -81,7 +76,9 @@ def _interrupt_on_signals() -> list[int]:
 
     if threading.current_thread() is threading.main_thread():
         for number in _STOP_SIGNALS:
-            ignored_by_nohup = number.name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN
+            ignored_by_nohup = (
+                number.name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN
+            )
             if not ignored_by_nohup:
                 signal.signal(number, interrupt)
     return received

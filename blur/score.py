@@ -27,7 +27,8 @@ class Scores:
 
 def score_images(path: str | Path, *, score_size: int | None = None) -> Scores:
     """Score an image, or every image under a folder. Names are relative to `path`, and sorted."""
-    folder, names = find_images(Path(path))
+    folder, list_names = find_images(Path(path))
+    names = list(list_names())
     with progress("Scoring", len(names)) as show:
         files = [os.path.join(folder, name) for name in names]
         outcomes = measure(files, score_size=score_size, on_progress=show)

@@ -64,7 +64,9 @@ def _refuse_to_overwrite(folder: Path) -> None:
         if path.exists():
             with path.open("rb") as file:
                 if not file.read(30).startswith(b'{"info": {"synthetic": '):
-                    raise InputError(f"{path} exists, and is not ours. Give --to-coco a new folder.")
+                    raise InputError(
+                        f"{path} exists, and is not ours. Give --to-coco a new folder."
+                    )
 
 
 def main(argv: Sequence[str] | None = None, prog: str = "python -m detector.check") -> int:

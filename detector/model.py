@@ -11,10 +11,9 @@ from torchvision.models.detection.backbone_utils import BackboneWithFPN
 from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHead
 from torchvision.ops import FrozenBatchNorm2d, MultiScaleRoIAlign
 
+from detector.model_folder import torchvision_arguments
 from detector.recipe import Architecture
 
-POOLED_SIZE = 7
-SAMPLES_PER_BIN = 2
 _STAGES_FROM_THE_TOP = ("layer4", "layer3", "layer2", "layer1", "conv1")
 
 
@@ -23,32 +22,15 @@ def build_resnet(name: str) -> torchvision.models.ResNet:
 
 
 def build_model(shape: Architecture, classes: int) -> FasterRCNN:
-    """A model with random weights, for `classes` classes and the background."""
-    resnet = build_resnet(shape.backbone)
-    stages = range(shape.finest_level - 1, 5)
-    levels = [str(level) for level in range(len(stages))]
-    backbone = BackboneWithFPN(
-        resnet,
-        return_layers={f"layer{stage}": level for stage, level in zip(stages, levels, strict=True)},
-        in_channels_list=[resnet.inplanes // 2 ** (4 - stage) for stage in stages],
-        out_channels=shape.pyramid_channels,
-    )
-    anchor_sizes = [(shape.anchor_scale * stride,) for stride in (*shape.strides, 64)]
+    """A model with random weights."""
+    arguments = torchvision_arguments(shape, classes)
     return FasterRCNN(
-        backbone,
-        min_size=shape.image_size,
-        max_size=shape.longest_side,
-        rpn_anchor_generator=AnchorGenerator(anchor_sizes, [(0.5, 1.0, 2.0)] * len(anchor_sizes)),
-        rpn_pre_nms_top_n_train=2 * shape.proposals,
-        rpn_post_nms_top_n_train=2 * shape.proposals,
-        rpn_pre_nms_top_n_test=shape.proposals,
-        rpn_post_nms_top_n_test=shape.proposals,
-        box_roi_pool=MultiScaleRoIAlign(
-            levels, POOLED_SIZE, SAMPLES_PER_BIN, canonical_scale=28 * shape.anchor_scale
-        ),
-        box_head=TwoMLPHead(shape.pyramid_channels * POOLED_SIZE**2, shape.head_width),
-        box_predictor=FastRCNNPredictor(shape.head_width, classes + 1),
-        box_batch_size_per_image=shape.rois,
+        BackboneWithFPN(build_resnet(shape.backbone), **arguments["backbone"]),
+        rpn_anchor_generator=AnchorGenerator(**arguments["anchors"]),
+        box_roi_pool=MultiScaleRoIAlign(**arguments["roi_pool"]),
+        box_head=TwoMLPHead(*arguments["box_head"]),
+        box_predictor=FastRCNNPredictor(*arguments["box_predictor"]),
+        **arguments["options"],
     )
 
 

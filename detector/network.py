@@ -15,8 +15,7 @@ from torchvision.ops.poolers import LevelMapper
 
 from detector.fast.resnet import FoldedResNet
 from detector.fast.roi_align import pyramid_roi_align
-from detector.model import POOLED_SIZE, SAMPLES_PER_BIN
-from detector.recipe import Architecture, Precision
+from detector.recipe import POOLED_SIZE, SAMPLES_PER_BIN, Architecture, Precision
 
 Target = dict[str, Tensor]
 

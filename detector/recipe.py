@@ -12,6 +12,11 @@ Schedule = Literal["steps", "cosine"]
 Precision = Literal["mixed", "full"]
 Preset = Literal["paper", "quick"]
 
+# Raise this whenever a change to the code would give a recipe other weights.
+TRAINING_VERSION = 1
+POOLED_SIZE = 7
+SAMPLES_PER_BIN = 2
+
 _RANGES = {
     "image_size": (32, 4096),
     "pyramid_channels": (8, 1024),
@@ -27,6 +32,7 @@ _RANGES = {
     "lr": (1e-12, 1e12),
     "backbone_lr_share": (0, 1),
     "weight_decay": (0, 1),
+    "max_grad_norm": (0, 1e12),
     "warmup_steps": (0, 1e8),
 }
 
@@ -81,6 +87,7 @@ class Recipe(Architecture):
     lr: float = 0.08
     backbone_lr_share: float = 1.0
     weight_decay: float = 1e-4
+    max_grad_norm: float = 0.0
     warmup_steps: int = 1000
     schedule: Schedule = "steps"
     precision: Precision = "mixed"
@@ -107,7 +114,7 @@ class Recipe(Architecture):
         if "epochs" in changes or "steps" in changes:
             implied |= {"epochs": None, "steps": None}
         if changes.get("weights") == "none":
-            implied["trainable_layers"] = 5
+            implied |= {"trainable_layers": 5, "backbone_lr_share": 1.0}
         recipe = replace(self, **implied | changes)
         if "lr" in changes:
             return recipe
@@ -135,10 +142,12 @@ PRESETS: dict[Preset, Recipe] = {
         proposals=100,
         trainable_layers=2,
         epochs=None,
-        steps=1200,
+        steps=600,
         batch_size=4,
         optimizer="adamw",
-        lr=3e-4,
+        lr=1e-3,
+        backbone_lr_share=0.1,
+        max_grad_norm=1.0,
         weight_decay=0.05,
         warmup_steps=50,
         schedule="cosine",

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils import clip_grad_norm_
 
 from blur.errors import WorkError
 from detector.model import build_model, start_backbone
@@ -67,11 +68,17 @@ class Trainer:
                     f"The loss is not finite ({total}) at step {self.step + 1}. "
                     "Lower --lr or raise --warmup-steps."
                 )
-            self._scaler.step(self._optimizer)
-            self._scaler.update()
-            self._optimizer.zero_grad()
-            self.step += 1
+            self._update()
             yield total
+
+    def _update(self) -> None:
+        if self._recipe.max_grad_norm:
+            self._scaler.unscale_(self._optimizer)
+            clip_grad_norm_(self._trained.values(), self._recipe.max_grad_norm)
+        self._scaler.step(self._optimizer)
+        self._scaler.update()
+        self._optimizer.zero_grad()
+        self.step += 1
 
     def snapshot(self) -> bytes:
         state = {
@@ -96,7 +103,12 @@ class Trainer:
 def _build_optimizer(recipe: Recipe, parameters: Mapping[str, Tensor]) -> torch.optim.Optimizer:
     pretrained = [p for name, p in parameters.items() if name.startswith("backbone.body.")]
     new = [p for name, p in parameters.items() if not name.startswith("backbone.body.")]
-    groups = [{"params": pretrained, "share": recipe.backbone_lr_share}, {"params": new, "share": 1}]
+    groups = [
+        {"params": pretrained, "share": recipe.backbone_lr_share},
+        {"params": new, "share": 1},
+    ]
     if recipe.optimizer == "sgd":
         return torch.optim.SGD(groups, recipe.lr, momentum=0.9, weight_decay=recipe.weight_decay)
-    return torch.optim.AdamW(groups, recipe.lr, weight_decay=recipe.weight_decay, fused=True)
+    return torch.optim.AdamW(
+        groups, recipe.lr, (0.9, 0.95), weight_decay=recipe.weight_decay, fused=True
+    )

@@ -18,7 +18,9 @@ def rename_classes(listing: Listing, merge: Sequence[str], drop: Sequence[str]) 
     new_names = _new_names(known | listing.category_ids.keys(), merge, drop)
     for entry in listing.entries:
         entry.boxes[:] = [
-            box._replace(name=name) for box in entry.boxes if (name := new_names.get(box.name, box.name))
+            box._replace(name=name)
+            for box in entry.boxes
+            if (name := new_names.get(box.name, box.name))
         ]
 
 
@@ -49,7 +51,9 @@ def _new_names(
     for new, names in rules:
         for old in [names] if names in known else map(str.strip, names.split(",")):
             if old not in known and old != THE_REST:
-                raise InputError(f"There is no class `{old}`. Choose from: {', '.join(sorted(known))}.")
+                raise InputError(
+                    f"There is no class `{old}`. Choose from: {', '.join(sorted(known))}."
+                )
             if chosen.setdefault(old, new) != new:
                 raise InputError(f"--merge and --drop give `{old}` two fates. Name it once.")
     targets = set(chosen.values())

@@ -41,7 +41,9 @@ def write_annotations(dataset: Dataset, folder: Path) -> None:
         path = folder / f"{split}.json"
         if split in dataset.splits:
             frames = dataset.splits[split]
-            write_json(path, coco_document(frames, dataset.category_ids, synthetic=dataset.synthetic))
+            write_json(
+                path, coco_document(frames, dataset.category_ids, synthetic=dataset.synthetic)
+            )
         else:
             path.unlink(missing_ok=True)
 

@@ -22,7 +22,9 @@ def usable_id(value: object) -> int:
     return value if type(value) is int and 0 <= value < _LARGEST_ID else NO_ID
 
 
-def inspect(listing: Listing, root: Path, score_size: int | None) -> dict[Split | None, list[Frame]]:
+def inspect(
+    listing: Listing, root: Path, score_size: int | None
+) -> dict[Split | None, list[Frame]]:
     """Return the sound frames of each split, and add the problems found to `listing`."""
     entries = _without_repeats(listing)
     with progress("Scoring", len(entries)) as show:

@@ -70,7 +70,9 @@ class Checked:
         """Table 1, then the problems that do not stop a run."""
         notes = [str(split_table(self.dataset, self.format))]
         if self.drawn:
-            notes.append(f"Drawn with --split-seed, as the dataset has none: {', '.join(self.drawn)}.")
+            notes.append(
+                f"Drawn with --split-seed, as the dataset has none: {', '.join(self.drawn)}."
+            )
         stoppers = set(self.stoppers)
         notes.append(describe((p for p in self.problems if p not in stoppers), examples=5))
         return "\n\n".join(filter(None, notes))

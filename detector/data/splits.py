@@ -25,7 +25,9 @@ def grouper(rule: str) -> Callable[[str], str]:
     try:
         pattern = re.compile(rule)
     except re.error as error:
-        raise InputError(f"--group-by {rule} is not a folder level or a pattern: {error}.") from error
+        raise InputError(
+            f"--group-by {rule} is not a folder level or a pattern: {error}."
+        ) from error
 
     def matched(name: str) -> str:
         match = pattern.search(posixpath.basename(name)) or pattern.search(name)

@@ -35,7 +35,9 @@ def pyramid_roi_align(
     return pooled.view(-1, size, size, channels).permute(0, 3, 1, 2)
 
 
-def _taps(start: Tensor, end: Tensor, cells: Tensor, size: int, samples: int) -> tuple[Tensor, Tensor]:
+def _taps(
+    start: Tensor, end: Tensor, cells: Tensor, size: int, samples: int
+) -> tuple[Tensor, Tensor]:
     """Along one axis: the cells that each bin of each box reads, and their weights."""
     fractions = (torch.arange(size * samples) + 0.5) / (size * samples)
     points = start[:, None] + (end - start).clamp(min=1)[:, None] * fractions

@@ -57,7 +57,9 @@ def _read_folder(root: Path, files: list[str], finder: ImageFinder) -> Listing |
     if listing := read_coco(root, files, finder):
         for file in files:
             if file.lower() in ("data.yaml", "dataset.yaml"):
-                listing.report(Kind.unused_file, file, "COCO is read first; give this file to use it")
+                listing.report(
+                    Kind.unused_file, file, "COCO is read first; give this file to use it"
+                )
         return listing
     if config := find_config(root, files):
         return read_yolo(root, files, finder, config)
@@ -72,7 +74,9 @@ def _read_file(root: Path, files: list[str], finder: ImageFinder, path: Path) ->
     return read_yolo(root, files, finder, config) if config else None
 
 
-def _with_labels_of(images: Path, root: Path, files: list[str], path: Path) -> tuple[Path, list[str]]:
+def _with_labels_of(
+    images: Path, root: Path, files: list[str], path: Path
+) -> tuple[Path, list[str]]:
     """A lone YAML file describes the folder that `--images` gives."""
     if path.suffix.lower() in (".yaml", ".yml") and not any("labels/" in file for file in files):
         return images.absolute(), _files(images)

@@ -115,7 +115,9 @@ def _box(annotation: dict[str, Any], names: dict[str, str]) -> Box:
     category = _id(annotation["category_id"])
     where = f"annotation {annotation.get('id')!r:.40}"
     if category not in names:
-        raise ValueError(f"{where} has the category_id {category:.40}, which is not in `categories`")
+        raise ValueError(
+            f"{where} has the category_id {category:.40}, which is not in `categories`"
+        )
     bbox = annotation.get("bbox") or _extent(annotation.get("segmentation"))
     if not isinstance(bbox, list) or len(bbox) != 4:
         raise ValueError(f"{where} has no `bbox` of four numbers")

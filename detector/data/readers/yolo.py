@@ -25,7 +25,9 @@ def read_yolo(
     if config is None and not labels and not strays:
         return None
     names = config.names if config else read_names_file(root, files)
-    listing = Listing(format="YOLO", boxes_are_shares=True, synthetic=bool(config and config.synthetic))
+    listing = Listing(
+        format="YOLO", boxes_are_shares=True, synthetic=bool(config and config.synthetic)
+    )
     listing.category_ids = {name: index for index, name in reversed((names or {}).items())}
     selected = select(root, files, finder, config, listing) if config else []
     if not (selected and config and config.has_lists):

@@ -1,0 +1,57 @@
+"""blursweep from Python. docs/python.md has examples.
+
+Each name is imported on first use, so that scoring does not wait for torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from blur import __version__
+
+if TYPE_CHECKING:
+    from blur.errors import InputError, WorkError
+    from blur.score import score_images
+    from detector.data.loading import DataOptions
+    from detector.trained import Detector
+    from sweep.export import export_dataset
+    from sweep.options import Compute, Sweep
+    from sweep.pipeline import Run, run_sweep
+    from sweep.recipe_flags import RecipeFlags
+
+__all__ = [
+    "Compute",
+    "DataOptions",
+    "Detector",
+    "InputError",
+    "RecipeFlags",
+    "Run",
+    "Sweep",
+    "WorkError",
+    "__version__",
+    "export_dataset",
+    "run_sweep",
+    "score_images",
+]
+_HOMES = {
+    "Compute": "sweep.options",
+    "DataOptions": "detector.data.loading",
+    "Detector": "detector.trained",
+    "InputError": "blur.errors",
+    "RecipeFlags": "sweep.recipe_flags",
+    "Run": "sweep.pipeline",
+    "Sweep": "sweep.options",
+    "WorkError": "blur.errors",
+    "export_dataset": "sweep.export",
+    "run_sweep": "sweep.pipeline",
+    "score_images": "blur.score",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'blursweep' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

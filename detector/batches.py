@@ -1,0 +1,58 @@
+"""Training batches, as a pure function of the frames, the seed and the step."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count, islice
+
+import numpy as np
+
+from blur.images import Pixels
+from blur.parallel import map_ahead
+from detector.data.dataset import Frame
+from detector.network import Sample
+
+
+def training_batches(
+    frames: Sequence[Frame],
+    load: Callable[[Frame], Pixels],
+    *,
+    classes: Sequence[str],
+    batch_size: int,
+    seed: int,
+    steps: range,
+    threads: int = 1,
+) -> Iterator[list[Sample]]:
+    labels = {name: label for label, name in enumerate(classes, 1)}
+
+    def sample(draw: tuple[int, bool]) -> Sample:
+        frame = frames[draw[0]]
+        return make_sample(frame, load(frame), labels, flipped=draw[1])
+
+    draws = islice(_draws(len(frames), seed, steps.start * batch_size), len(steps) * batch_size)
+    samples = map_ahead(sample, draws, threads=threads)
+    while batch := list(islice(samples, batch_size)):
+        yield batch
+
+
+def make_sample(frame: Frame, pixels: Pixels, labels: dict[str, int], *, flipped: bool) -> Sample:
+    height, width = pixels.shape[:2]
+    boxes = frame.objects
+    corners = np.array([(b.x, b.y, b.x + b.width, b.y + b.height) for b in boxes]).reshape(-1, 4)
+    corners = corners * ([width / frame.width, height / frame.height] * 2)
+    if flipped:
+        pixels = np.ascontiguousarray(pixels[:, ::-1])
+        corners[:, [0, 2]] = width - corners[:, [2, 0]]
+    # A sliver must not round to no width, whose logarithm is a regression target.
+    corners[:, 2:] = np.maximum(corners[:, 2:], corners[:, :2] + 0.01)
+    return Sample(
+        pixels, corners.astype(np.float32), np.array([labels[b.name] for b in boxes], np.int64)
+    )
+
+
+def _draws(frames: int, seed: int, start: int) -> Iterator[tuple[int, bool]]:
+    """Each epoch's shuffled frames and their flips, one epoch running into the next."""
+    first_epoch, skip = divmod(start, frames)
+    for epoch in count(first_epoch):
+        random = np.random.default_rng([seed, epoch])
+        order, flips = random.permutation(frames), random.random(frames) < 0.5
+        yield from zip(order[skip:].tolist(), flips[skip:].tolist(), strict=True)
+        skip = 0

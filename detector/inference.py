@@ -1,0 +1,83 @@
+"""Running a network over many images, with boxes in each image's own pixels."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby, islice
+from typing import Any, NamedTuple, TypeVar
+
+from blur.images import Pixels
+from blur.parallel import map_ahead
+from detector.data.dataset import Frame
+from detector.detection import Detection
+from detector.network import Network, padded_shape
+
+Tag = TypeVar("Tag")
+
+
+class Resized(NamedTuple):
+    pixels: Pixels
+    width: int
+    height: int
+    """Before resizing."""
+
+
+def detect_each(
+    network: Network,
+    classes: Sequence[str],
+    images: Iterable[tuple[Tag, Resized | None]],
+    batch_size: int,
+) -> Iterator[tuple[Tag, list[Detection] | None]]:
+    """Yield each tag with its image's detections, in order. No image gives None.
+
+    Only images of one padded shape share a batch, or padding would let neighbours sway each other.
+    """
+    stream = iter(images)
+    while window := list(islice(stream, 4 * batch_size)):
+        present = [(n, image) for n, (_, image) in enumerate(window) if image is not None]
+        found: dict[int, list[Detection]] = {}
+        for _, group in groupby(sorted(present, key=_shape), key=_shape):
+            same_shape = list(group)
+            for start in range(0, len(same_shape), batch_size):
+                batch = dict(same_shape[start : start + batch_size])
+                found |= zip(batch, _detect(network, classes, list(batch.values())), strict=True)
+        yield from ((tag, found.get(n)) for n, (tag, _) in enumerate(window))
+
+
+def detect_frames(
+    network: Network,
+    frames: Sequence[Frame],
+    load: Callable[[Frame], Pixels],
+    *,
+    classes: Sequence[str],
+    category_ids: Mapping[str, int],
+    batch_size: int,
+    threads: int = 1,
+) -> list[dict[str, Any]]:
+    """COCO results for a split."""
+    images = map_ahead(
+        lambda f: (f.id, Resized(load(f), f.width, f.height)), frames, threads=threads
+    )
+    return [
+        detection.as_coco(image_id, category_ids)
+        for image_id, detections in detect_each(network, classes, images, batch_size)
+        for detection in detections or ()
+    ]
+
+
+def _shape(numbered: tuple[int, Resized]) -> tuple[int, int]:
+    return padded_shape(*numbered[1].pixels.shape[:2])
+
+
+def _detect(
+    network: Network, classes: Sequence[str], images: list[Resized]
+) -> Iterator[list[Detection]]:
+    outputs = network.detect([image.pixels for image in images])
+    for image, (corners, scores, labels) in zip(images, outputs, strict=True):
+        across, down = image.width / image.pixels.shape[1], image.height / image.pixels.shape[0]
+        found = []
+        for box, score, label in zip(
+            corners.tolist(), scores.tolist(), labels.tolist(), strict=True
+        ):
+            x1, y1, x2, y2 = (round(v * s, 2) for v, s in zip(box, (across, down) * 2, strict=True))
+            bbox = x1, y1, round(x2 - x1, 2), round(y2 - y1, 2)
+            found.append(Detection(classes[label - 1], round(score, 5), bbox))
+        yield found

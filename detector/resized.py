@@ -1,0 +1,44 @@
+"""Frames at the model's size: decoded once on each machine, then read by every trial."""
+
+import shutil
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from blur.files import atomic_file, cache_folder
+from blur.images import Pixels, decode, resize
+from blur.parallel import map_ahead
+from detector.data.dataset import Frame
+from detector.recipe import Architecture
+
+# The cache only saves time, so it stops growing well before it could crowd out a checkpoint.
+_KEEP_FREE_BYTES = 10 << 30
+
+
+class ResizedImages:
+    def __init__(self, read: Callable[[Frame], bytes], shape: Architecture) -> None:
+        self._read, self._shape = read, shape
+        self._folder = cache_folder() / "resized-v1" / str(shape.image_size)
+
+    def __call__(self, frame: Frame) -> Pixels:
+        path = self._folder / frame.digest[:2] / f"{frame.digest}.npy"
+        with suppress(OSError, ValueError, EOFError):
+            return np.load(path)
+        pixels = to_model_size(decode(self._read(frame)).pixels, self._shape)
+        with suppress(OSError):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            if shutil.disk_usage(self._folder).free > _KEEP_FREE_BYTES:
+                with atomic_file(path, durable=False) as file:
+                    np.save(file, pixels)
+        return pixels
+
+    def prepare(self, frames: Sequence[Frame], threads: int) -> None:
+        """Read each frame that is not cached yet, so that a bad one shows before training."""
+        cached = {path.stem for path in self._folder.glob("*/*.npy")}
+        for _ in map_ahead(self, (f for f in frames if f.digest not in cached), threads=threads):
+            pass
+
+
+def to_model_size(pixels: Pixels, shape: Architecture) -> Pixels:
+    return resize(pixels, shape.scale_for(pixels.shape[1], pixels.shape[0]))

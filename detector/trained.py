@@ -1,0 +1,112 @@
+"""A trained detector, loaded from its folder and run on new frames."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load
+
+from blur.errors import InputError
+from blur.images import UnreadableImage, decode, read_bytes
+from blur.parallel import map_ahead
+from blur.sharpness import blur_score
+from detector.detection import Detection
+from detector.inference import Resized, detect_each
+from detector.model import build_model
+from detector.model_folder import WEIGHTS_FILE, read_config
+from detector.network import Network
+from detector.recipe import Architecture
+from detector.resized import to_model_size
+
+Image = str | Path | bytes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    blur_score: float
+    blurry: bool
+    """Whether the score is below the model's blur threshold."""
+    detections: list[Detection] | None = None
+    """Down to a score of 0.05, so that AP can be computed. None for a skipped frame."""
+    confident: list[Detection] | None = None
+    """Those that reach the model's confidence threshold."""
+
+    @property
+    def present(self) -> bool | None:
+        """Whether the frame holds any of the classes."""
+        return None if self.confident is None else bool(self.confident)
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(detection.name for detection in self.confident or ())
+
+
+def load_network(
+    weights: bytes, shape: Architecture, classes: int, device: torch.device
+) -> Network:
+    """In float32 everywhere, so that a model scores the same wherever it is copied."""
+    model = build_model(shape, classes)
+    model.load_state_dict(load(weights))
+    model.requires_grad_(False).to(device, memory_format=torch.channels_last)
+    return Network(model, shape, torch.float32)
+
+
+class Detector:
+    """The model in a run's `model` folder, on a GPU if there is one."""
+
+    def __init__(
+        self, folder: str | Path, *, device: Literal["auto", "cpu", "cuda"] = "auto"
+    ) -> None:
+        folder = Path(folder)
+        if (folder / "model").is_dir():  # the run folder will do
+            folder /= "model"
+        self.config = config = read_config(folder)
+        if device == "cuda" and not torch.cuda.is_available():
+            raise InputError("--device cuda: torch sees no GPU here. Use --device cpu.")
+        if device == "auto":
+            device = "cuda" if torch.cuda.is_available() else "cpu"
+        path = folder / WEIGHTS_FILE
+        try:
+            self._network = load_network(
+                path.read_bytes(), config.architecture, len(config.classes), torch.device(device)
+            )
+        except (FileNotFoundError, SafetensorError, RuntimeError) as error:
+            raise InputError(
+                f"{path} is missing, damaged or another model's. Copy it again."
+            ) from error
+
+    def predict(self, image: Image) -> Prediction:
+        """Detect in one image, given as a path or as a file's bytes."""
+        (outcome,) = self.predict_each([image])
+        if isinstance(outcome, UnreadableImage):
+            raise InputError(f"{'The image' if isinstance(image, bytes) else image}: {outcome}.")
+        return outcome
+
+    def predict_each(
+        self, images: Iterable[Image], *, skip_blurry: bool = False, batch_size: int = 8
+    ) -> Iterator[Prediction | UnreadableImage]:
+        """Yield an outcome for each image, in order and in constant memory."""
+        opened = map_ahead(lambda image: self._open(image, skip_blurry), images)
+        for outcome, found in detect_each(self._network, self.config.classes, opened, batch_size):
+            if isinstance(outcome, Prediction) and found is not None:
+                confident = [d for d in found if d.score >= self.config.confidence]
+                outcome = replace(outcome, detections=found, confident=confident)
+            yield outcome
+
+    def _open(
+        self, image: Image, skip_blurry: bool
+    ) -> tuple[Prediction | UnreadableImage, Resized | None]:
+        try:
+            pixels = decode(image if isinstance(image, bytes) else read_bytes(image)).pixels
+        except UnreadableImage as error:
+            return error, None
+        score = blur_score(pixels, size=self.config.score_size)
+        scored = Prediction(blur_score=score, blurry=score < self.config.blur_threshold)
+        if scored.blurry and skip_blurry:
+            return scored, None
+        height, width = pixels.shape[:2]
+        return scored, Resized(to_model_size(pixels, self.config.architecture), width, height)

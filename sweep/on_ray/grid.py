@@ -1,0 +1,133 @@
+"""Running jobs as a Ray Tune grid.
+
+Tune places, retries and stops them. What counts as done is decided by the records alone, so a
+sweep resumes by running a new grid over the jobs that are left.
+"""
+
+import tempfile
+import warnings
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+from ray import tune
+from ray.exceptions import RayTaskError
+from ray.tune.experiment import Trial
+from ray.tune.schedulers import ASHAScheduler
+
+from sweep.job import NINTHS, Job, Update
+from sweep.node_files import NodeFiles
+
+RETRIES = 3
+Work = Callable[[Job, NodeFiles, Callable[[Update], None]], None]
+
+
+def run_grid(
+    jobs: Sequence[Job],
+    files: NodeFiles,
+    *,
+    work: Work,
+    on_update: Callable[[Job, Update], None],
+    on_tick: Callable[[], None] = lambda: None,
+    stoppable: Collection[str] = (),
+) -> None:
+    """Run `work` on each job. Those whose keys are `stoppable` are given up when they trail."""
+    by_key = {job.key: job for job in jobs}
+    request = jobs[0].resources
+    trainable = tune.with_parameters(_run_one, jobs=by_key, files=files, work=work)
+    with tempfile.TemporaryDirectory(prefix="blursweep-") as scratch, warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)
+        tune.Tuner(
+            tune.with_resources(trainable, {"CPU": request.cpus, "GPU": request.gpus}),
+            param_space={"job": tune.grid_search(list(by_key))},
+            tune_config=tune.TuneConfig(
+                reuse_actors=True, scheduler=_Asha(stoppable) if stoppable else None
+            ),
+            run_config=tune.RunConfig(
+                name="grid",
+                storage_path=scratch,
+                verbose=0,
+                failure_config=tune.FailureConfig(max_failures=RETRIES),
+                callbacks=[_Listener(by_key, on_update, on_tick)],
+            ),
+        ).fit()
+
+
+def _run_one(
+    config: dict[str, str], *, jobs: Mapping[str, Job], files: NodeFiles, work: Work
+) -> None:
+    job = jobs[config["job"]]
+
+    def report(update: Update) -> None:
+        metrics: dict[str, Any] = {"update": update}
+        if update.val_ap is not None and update.history:
+            ninths = round(NINTHS * update.history.step / job.training.steps)
+            metrics |= {"val_ap": update.val_ap, "ninths": ninths}
+        tune.report(metrics)
+
+    work(job, files, report)
+
+
+class _Asha(ASHAScheduler):
+    """Halves the field at one third and at two thirds of training."""
+
+    def __init__(self, stoppable: Collection[str]) -> None:
+        super().__init__(
+            "ninths", "val_ap", "max", max_t=NINTHS, grace_period=3, reduction_factor=2
+        )
+        self._stoppable = stoppable
+
+    def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
+        decision = super().on_trial_result(tune_controller, trial, result)
+        return decision if trial.config["job"] in self._stoppable else self.CONTINUE
+
+
+class _Listener(tune.Callback):
+    def __init__(
+        self,
+        jobs: Mapping[str, Job],
+        on_update: Callable[[Job, Update], None],
+        on_tick: Callable[[], None],
+    ) -> None:
+        self._jobs, self._on_update, self._on_tick = jobs, on_update, on_tick
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Tune pickles its callbacks for a restore that we never make."""
+        return tune.Callback, ()
+
+    def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
+        self._on_tick()
+
+    def on_trial_result(
+        self, iteration: int, trials: list[Trial], trial: Trial, result: dict[str, Any], **info: Any
+    ) -> None:
+        update: Update = result["update"]
+        if update.checkpointed:  # days on spot machines bring many losses, but not in a row
+            trial.max_failures = trial.num_failures + RETRIES
+        self._tell(trial, update)
+
+    def on_trial_complete(
+        self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
+    ) -> None:
+        last: Update = trial.last_result["update"]
+        if last.state == "running":
+            self._tell(trial, Update(state="stopped", history=last.history))
+
+    def on_trial_recover(
+        self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
+    ) -> None:
+        self._tell(trial, Update(state="retrying", cause=_cause(trial)))
+
+    def on_trial_error(
+        self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
+    ) -> None:
+        self._tell(trial, Update(state="failed", cause=_cause(trial)))
+
+    def _tell(self, trial: Trial, update: Update) -> None:
+        self._on_update(self._jobs[trial.config["job"]], update)
+
+
+def _cause(trial: Trial) -> str:
+    error = trial.get_pickled_error()
+    if isinstance(error, RayTaskError):
+        return f"{type(error.cause).__name__}: {error.cause}"
+    return "Its process or node was lost. If memory ran out, lower --micro-batch."

@@ -1,0 +1,71 @@
+"""The cluster's nodes, and serving them the driver's files."""
+
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import ray
+import yaml
+from ray._private.state import state as cluster_state
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from blur.command import say
+from sweep.node_files import NodeFiles
+from sweep.resources import Node
+
+_SECONDS_TO_WAIT_FOR_WORKERS = 120
+
+
+def find_nodes(*, may_grow: bool, needs_gpu: bool) -> list[Node]:
+    """The live nodes, and one of each kind that an autoscaler can add."""
+    if not may_grow:
+        return _live_nodes()
+    path = Path("~/ray_bootstrap_config.yaml").expanduser()  # `ray up` leaves it on the head
+    config = yaml.safe_load(path.read_bytes()) if path.exists() else {}
+    # `ray up` returns before a lab's machines have joined, and only they know what they hold.
+    expected = 1 + len(config.get("provider", {}).get("worker_ips", ()))
+    deadline = time.monotonic() + _SECONDS_TO_WAIT_FOR_WORKERS
+    if _should_wait(expected, needs_gpu):
+        say(f"Waiting for the cluster's {expected} nodes to join.")
+    while _should_wait(expected, needs_gpu) and time.monotonic() < deadline:
+        time.sleep(1)
+    return _live_nodes() + _nodes_on_demand(config)
+
+
+def serve_files(paths: Mapping[str, str]) -> NodeFiles:
+    """Let nodes fetch these files, by digest, and no others."""
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    options: dict[str, Any] = {"num_cpus": 0, "max_restarts": -1, "max_task_retries": 3}
+    server: Any = ray.remote(_FileServer).options(scheduling_strategy=here, **options).remote(paths)
+    return NodeFiles(lambda digest: ray.get(server.read.remote(digest)))
+
+
+class _FileServer:
+    def __init__(self, paths: Mapping[str, str]) -> None:
+        self._paths = paths
+
+    def read(self, digest: str) -> bytes:
+        return Path(self._paths[digest]).read_bytes()
+
+
+def _should_wait(expected: int, needs_gpu: bool) -> bool:
+    nodes = _live_nodes()
+    return len(nodes) < expected and not any(n.gpus if needs_gpu else n.cpus for n in nodes)
+
+
+def _live_nodes() -> list[Node]:
+    return [_node(node["Resources"], is_up=True) for node in ray.nodes() if node["Alive"]]
+
+
+def _nodes_on_demand(config: Mapping[str, Any]) -> list[Node]:
+    if reported := cluster_state.get_cluster_config():  # by autoscaler v2, as under KubeRay
+        kinds = [dict(group.resources) for group in reported.node_group_configs if group.max_count]
+    else:
+        types = config.get("available_node_types", {}).values()
+        kinds = [kind.get("resources", {}) for kind in types if kind.get("max_workers")]
+    return [_node(resources, is_up=False) for resources in kinds if resources]
+
+
+def _node(resources: Mapping[str, float], *, is_up: bool) -> Node:
+    return Node(resources.get("CPU", 0), resources.get("GPU", 0), is_up)

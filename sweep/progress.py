@@ -1,0 +1,98 @@
+"""Trials' progress on stderr: a bar for each on a terminal, plain lines elsewhere."""
+
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TextColumn
+
+from blur.command import printable, say
+from sweep.job import Job, Update
+
+_SECONDS_BETWEEN_LINES = 30
+_SECONDS_BEFORE_WAITING_IS_TOLD = 20
+
+
+@dataclass
+class _Row:
+    bar: TaskID
+    first_seen: tuple[float, int] | None = None
+    """The time and step from which the time left is reckoned."""
+    told_at: float = field(default_factory=time.monotonic)
+
+
+class TrialProgress:
+    def __init__(self, jobs: list[Job]) -> None:
+        self._on_terminal = sys.stderr.isatty()
+        self._bars = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(bar_width=24),
+            TextColumn("{task.fields[status]}", markup=False),
+            console=Console(stderr=True),
+            disable=not self._on_terminal,
+            redirect_stdout=False,
+            refresh_per_second=2,
+        )
+        self._request = jobs[0].resources
+        self._names = {job.key: printable(job.name) for job in jobs}
+        self._rows: dict[str, _Row] = {}
+        self._running: set[str] = set()
+        self._waiting = set(self._names)
+        self._idle_since: float | None = time.monotonic()
+
+    def __enter__(self) -> "TrialProgress":
+        if self._on_terminal:
+            self._bars.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._on_terminal:
+            with suppress(OSError):  # after a hang-up
+                self._bars.stop()
+
+    def show(self, job: Job, update: Update, outcome: str = "") -> None:
+        if job.key not in self._rows:
+            bar = self._bars.add_task(self._names[job.key], total=job.training.steps, status="")
+            self._rows[job.key] = _Row(bar)
+        row = self._rows[job.key]
+        (self._waiting.add if update.state == "retrying" else self._waiting.discard)(job.key)
+        (self._running.add if update.state == "running" else self._running.discard)(job.key)
+        self._idle_since = None if self._running else time.monotonic()
+        if update.state == "running":
+            self._show_running(job, update, row)
+            return
+        row.first_seen = None
+        status = ", ".join(filter(None, [update.state, outcome]))
+        if self._on_terminal and update.state != "retrying":
+            # Ended trials scroll away, so that a long grid's live ones stay on the screen.
+            self._bars.remove_task(self._rows.pop(job.key).bar)
+        say(f"{job.name}: {status}{'. ' * bool(update.cause)}{update.cause}")
+
+    def tick(self) -> None:
+        idle = time.monotonic() - self._idle_since if self._idle_since else 0
+        if self._waiting and idle > _SECONDS_BEFORE_WAITING_IS_TOLD:
+            self._idle_since = None
+            say(f"Waiting for a node with {self._request} free. An autoscaler takes some minutes.")
+
+    def _show_running(self, job: Job, update: Update, row: _Row) -> None:
+        history, now = update.history, time.monotonic()
+        if history is None or history.step == job.training.steps:
+            status = "evaluating" if history else "reading images"
+            self._bars.update(row.bar, completed=history.step if history else 0, status=status)
+            return
+        status = f"step {history.step:,} of {job.training.steps:,}"
+        if is_new := row.first_seen is None:
+            row.first_seen = now, history.step
+            status = f"{'resumed at' if history.step else 'started,'} {status}, on {history.host}"
+        elif history.step > row.first_seen[1]:
+            pace = (now - row.first_seen[0]) / (history.step - row.first_seen[1])
+            left = timedelta(seconds=round(pace * (job.training.steps - history.step)))
+            status += f", loss {history.loss[-1][1]:.3f}" if history.loss else ""
+            status += f", {left} left"
+        self._bars.update(row.bar, completed=history.step, status=status)
+        if not self._on_terminal and (is_new or now - row.told_at >= _SECONDS_BETWEEN_LINES):
+            row.told_at = now
+            say(f"{job.name}: {status}")

@@ -1,0 +1,42 @@
+"""What each trial asks for, given the nodes that exist or can be started."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from blur.errors import InputError
+from sweep.job import Resources
+from sweep.options import Compute
+
+_MOST_THREADS = 4
+
+
+class Node(NamedTuple):
+    cpus: float
+    gpus: float
+    is_up: bool = True
+
+    def __str__(self) -> str:
+        return f"{self.cpus:g} CPU and {self.gpus:g} GPU{'' if self.is_up else ' (on demand)'}"
+
+
+def choose_resources(compute: Compute, nodes: Sequence[Node]) -> Resources:
+    """The grid has no say: on a CPU the thread count sways the last digits of AP."""
+    gpus = compute.gpus_per_trial
+    if gpus is None:
+        gpus = 1 if any(node.gpus for node in nodes) else 0
+    if gpus:
+        shares = [node.cpus * gpus / node.gpus for node in nodes if node.gpus and node.cpus]
+    else:
+        shares = [node.cpus / 4 for node in nodes if node.cpus]
+    request = Resources(
+        cpus=compute.cpus_per_trial or max(1, min(int(min(shares, default=1)), _MOST_THREADS)),
+        gpus=gpus,
+        micro_batch=compute.micro_batch or (8 if gpus else 4),
+    )
+    if not any(node.cpus >= request.cpus and node.gpus >= gpus for node in nodes):
+        raise InputError(
+            f"Each trial asks for {request}, which no node can give. The nodes have: "
+            f"{'; '.join(dict.fromkeys(map(str, nodes)))}. "
+            "Lower --gpus-per-trial or --cpus-per-trial."
+        )
+    return request

@@ -1,0 +1,1 @@
+"""All that knows MLflow. Only the driver writes to it."""
