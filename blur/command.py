@@ -1,6 +1,8 @@
 """What every command shares: flags from a dataclass, one-line errors and exit statuses."""
 
+import atexit
 import errno
+import gc
 import os
 import re
 import signal
@@ -45,6 +47,8 @@ def run_command(
     except OSError as error:
         say(f"error: {explain(error)}")
         return 1 if error.errno in (errno.ENOSPC, errno.EDQUOT, None) else 2
+    finally:
+        atexit.register(gc.freeze)  # collecting torch's and Ray's objects at exit takes seconds
 
 
 def explain(error: OSError) -> str:

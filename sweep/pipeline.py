@@ -4,6 +4,7 @@ import os
 import sys
 from dataclasses import asdict, dataclass, replace
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -94,6 +95,8 @@ def _execute(
     sweep: Sweep, plan: Plan, result: Result, folder: RunFolder, machines: Machines
 ) -> Result:
     storage = open_storage(sweep.compute, folder)
+    if not all(folder.records(key).is_trained() for key in plan.trainings):
+        import_module("sweep.on_ray.grid")  # not beside the imports on the tracker's thread
     with Tracker(sweep, plan, result, folder) as tracker:
         runner = Runner(plan, folder, storage, machines, tracker.update)
         runner.train_all(early_stop=sweep.early_stop)

@@ -13,7 +13,7 @@ from blur.command import printable, say
 from sweep.job import Job, Update
 
 _SECONDS_BETWEEN_LINES = 30
-_SECONDS_BEFORE_WAITING_IS_TOLD = 20
+_SECONDS_BEFORE_WAITING_IS_TOLD = 30
 
 
 @dataclass

@@ -34,6 +34,7 @@ _SECONDS_BETWEEN_CHECKPOINTS = 240
 
 def work(job: Job, files: NodeFiles, report: Callable[[Update], None]) -> None:
     """Report a failure that would only happen again. Raise any other, to be retried."""
+    torch_threads, cv2_threads = torch.get_num_threads(), cv2.getNumThreads()
     try:
         _Worker(job, files, report).run()
     except Exception as error:
@@ -43,8 +44,10 @@ def work(job: Job, files: NodeFiles, report: Callable[[Update], None]) -> None:
         report(failure)
     else:
         report(Update(state="done"))
-    finally:
-        if job.resources.gpus:  # the next job reuses this process
+    finally:  # the process goes on to other work
+        torch.set_num_threads(torch_threads)
+        cv2.setNumThreads(cv2_threads)
+        if job.resources.gpus:
             gc.collect()
             torch.cuda.empty_cache()
 
@@ -86,7 +89,7 @@ class _Worker:
         job, training = self._job, self._job.training
         self._check_node()
         torch.set_num_threads(job.resources.cpus)
-        cv2.setNumThreads(0)  # images are decoded side by side instead
+        cv2.setNumThreads(1)  # images are decoded side by side instead
         is_trained = self._records.is_trained()
         self._report(
             Update(state="running", history=self._records.history() if is_trained else None)

@@ -16,6 +16,7 @@ from ray.tune.schedulers import ASHAScheduler
 
 from sweep.job import NINTHS, Job, Update
 from sweep.node_files import NodeFiles
+from sweep.on_ray.session import restore_home
 
 RETRIES = 3
 Work = Callable[[Job, NodeFiles, Callable[[Update], None]], None]
@@ -55,6 +56,7 @@ def run_grid(
 def _run_one(
     config: dict[str, str], *, jobs: Mapping[str, Job], files: NodeFiles, work: Work
 ) -> None:
+    restore_home()
     job = jobs[config["job"]]
 
     def report(update: Update) -> None:

@@ -17,10 +17,8 @@ from sweep.resources import Node
 _SECONDS_TO_WAIT_FOR_WORKERS = 120
 
 
-def find_nodes(*, may_grow: bool, needs_gpu: bool) -> list[Node]:
+def find_nodes(*, needs_gpu: bool) -> list[Node]:
     """The live nodes, and one of each kind that an autoscaler can add."""
-    if not may_grow:
-        return _live_nodes()
     path = Path("~/ray_bootstrap_config.yaml").expanduser()  # `ray up` leaves it on the head
     config = yaml.safe_load(path.read_bytes()) if path.exists() else {}
     # `ray up` returns before a lab's machines have joined, and only they know what they hold.

@@ -5,43 +5,38 @@ import os
 import secrets
 import signal
 import site
+import socket
 import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import ray
 from ray._private import ray_constants
+from ray._private.services import canonicalize_bootstrap_address
 from ray._raylet import AuthenticationTokenLoader
 
 import blur
 import detector
 import sweep
 from blur.errors import InputError
-from blur.parallel import usable_cores
+from sweep.resources import Node
 
 # Jobs pass only descriptions and single files through Ray's object store.
 _OBJECT_STORE_BYTES = 1 << 29
 _TOKEN = secrets.token_hex(32)
+_REAL_HOME = "BLURSWEEP_REAL_HOME"
 
 
 @contextmanager
-def ray_session(address: str | None, *, local_gpus: int = 0) -> Iterator[None]:
-    """A Ray that the caller has already started is used as it is, and left running."""
+def joined_ray(address: str) -> Iterator[None]:
+    """Join a cluster, and send it our code. A Ray that the caller has started is used as it is."""
     if ray.is_initialized():
         yield
         return
-    try:
-        with _join(address) if address else _start_private(local_gpus):
-            yield
-    finally:
-        ray.shutdown()
-
-
-@contextmanager
-def _join(address: str) -> Iterator[None]:
     if "://" in address:
         raise InputError(
             f"--address {address} cannot be used: the driver must run on a node of the cluster. "
@@ -49,49 +44,64 @@ def _join(address: str) -> Iterator[None]:
         )
     folders = [str(Path(package.__path__[0])) for package in (blur, detector, sweep)]
     try:
-        _init(address=address, runtime_env={"py_modules": folders, "excludes": ["__pycache__"]})
-    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
-        raise InputError(
-            f"The Ray cluster at {address} cannot be joined ({cause}). Start it, or to use this "
-            "machine alone, unset RAY_ADDRESS and leave out --address."
-        ) from error
-    yield
+        try:
+            _check_that_it_answers(address)
+            _init(address=address, runtime_env={"py_modules": folders, "excludes": ["__pycache__"]})
+        except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
+            cause = str(error).strip().partition("\n")[0].rstrip(".")
+            raise InputError(
+                f"The Ray cluster at {address} cannot be joined ({cause}). Start it, or to use "
+                "this machine alone, unset RAY_ADDRESS and leave out --address."
+            ) from error
+        yield
+    finally:
+        ray.shutdown()
 
 
 @contextmanager
-def _start_private(gpus: int) -> Iterator[None]:
+def private_ray(machine: Node) -> Iterator[None]:
     """On loopback only, behind a token that nobody else has, and asking the network nothing."""
-    real_home = {"HOME": str(Path.home())}
+    if ray.is_initialized():
+        yield
+        return
     private = {
         ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": _TOKEN,
         "PYTHONUSERBASE": site.getuserbase(),
+        _REAL_HOME: str(Path.home()),
     }
     clusters_were_on, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
-    try:
-        with tempfile.TemporaryDirectory(prefix="blursweep-") as home, _environment(private):
-            # Without this file in its home, Ray asks three metadata addresses which cloud it is on.
-            Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-            AuthenticationTokenLoader.instance().reset_cache()
+    with tempfile.TemporaryDirectory(prefix="blursweep-") as home, _environment(private):
+        # Without this file in its home, Ray asks three metadata addresses which cloud it is on.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        AuthenticationTokenLoader.instance().reset_cache()
+        try:
             with _environment({"HOME": home}):
                 _init(
                     address="local",
-                    # Ray heeds a container's quota, but not the cores that a process is tied to.
-                    num_cpus=usable_cores() if usable_cores() < (os.cpu_count() or 1) else None,
-                    num_gpus=gpus,
+                    num_cpus=int(machine.cpus),
+                    num_gpus=int(machine.gpus),
                     object_store_memory=_OBJECT_STORE_BYTES,
                     include_dashboard=False,
-                    runtime_env={"env_vars": real_home},
                 )
-            try:
-                yield
-            finally:
-                ray.shutdown()
-    finally:
-        ray_constants.ENABLE_RAY_CLUSTER = clusters_were_on
-        AuthenticationTokenLoader.instance().reset_cache()
+            yield
+        finally:
+            ray.shutdown()
+            ray_constants.ENABLE_RAY_CLUSTER = clusters_were_on
+            AuthenticationTokenLoader.instance().reset_cache()
+
+
+def restore_home() -> None:
+    """In a private Ray's worker. A runtime environment would do too, but restarts every worker."""
+    if home := os.environ.get(_REAL_HOME):
+        os.environ["HOME"] = home
+
+
+def _check_that_it_answers(address: str) -> None:
+    """Ray itself keeps trying a dead address for many minutes."""
+    place = urlsplit(f"//{canonicalize_bootstrap_address(address)}")
+    socket.create_connection((place.hostname, place.port or 6379), timeout=10).close()
 
 
 def _init(**arguments: Any) -> None:
