@@ -28,7 +28,16 @@ def find_nodes(*, needs_gpu: bool) -> list[Node]:
         say(f"Waiting for the cluster's {expected} nodes to join.")
     while _should_wait(expected, needs_gpu) and time.monotonic() < deadline:
         time.sleep(1)
-    return _live_nodes() + _nodes_on_demand(config)
+    return _live_nodes() + (planned_nodes(config) or _reported_nodes())
+
+
+def planned_nodes(config: Mapping[str, Any]) -> list[Node]:
+    kinds = config.get("available_node_types", {}).values()
+    return [
+        _node(k["resources"], is_up=False)
+        for k in kinds
+        if k.get("max_workers") and k.get("resources")
+    ]
 
 
 def serve_files(paths: Mapping[str, str]) -> NodeFiles:
@@ -56,13 +65,11 @@ def _live_nodes() -> list[Node]:
     return [_node(node["Resources"], is_up=True) for node in ray.nodes() if node["Alive"]]
 
 
-def _nodes_on_demand(config: Mapping[str, Any]) -> list[Node]:
-    if reported := cluster_state.get_cluster_config():  # by autoscaler v2, as under KubeRay
-        kinds = [dict(group.resources) for group in reported.node_group_configs if group.max_count]
-    else:
-        types = config.get("available_node_types", {}).values()
-        kinds = [kind.get("resources", {}) for kind in types if kind.get("max_workers")]
-    return [_node(resources, is_up=False) for resources in kinds if resources]
+def _reported_nodes() -> list[Node]:
+    """By the newer autoscaler, as under KubeRay."""
+    reported = cluster_state.get_cluster_config()
+    groups = reported.node_group_configs if reported else ()
+    return [_node(dict(group.resources), is_up=False) for group in groups if group.max_count]
 
 
 def _node(resources: Mapping[str, float], *, is_up: bool) -> Node:

@@ -1,0 +1,25 @@
+"""`python -m benchmarks [NAME ...]`. Run nothing else meanwhile."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import demo, gpu, scale, scoring, steps, sweeps
+
+BENCHMARKS = {
+    "scoring": scoring.run,
+    "steps": steps.run,
+    "gpu": gpu.run,
+    "scale": scale.run,
+    "predict": scale.run_predict,
+    "demo": demo.run,
+    "sweep": sweeps.run,
+}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
+        sys.exit(f"There is no benchmark {unknown.pop()}. Choose from {', '.join(BENCHMARKS)}.")
+    for name in sys.argv[1:] or BENCHMARKS:
+        print(f"\n== {name}", flush=True)
+        with tempfile.TemporaryDirectory(prefix="blursweep-") as scratch:
+            BENCHMARKS[name](Path(scratch))

@@ -1,0 +1,86 @@
+"""Each tuned part against the torchvision code that it replaces, forward and backward.
+
+The tests run these on the CPU, and `python -m benchmarks.gpu` runs them on a GPU.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torchvision.models._utils import IntermediateLayerGetter
+from torchvision.ops import FrozenBatchNorm2d
+
+from benchmarks.stock import as_stock_inputs, random_samples
+from detector.fast.resnet import FoldedResNet
+from detector.model import build_model, build_resnet, start_backbone
+from detector.network import Network
+from detector.recipe import PRESETS
+from detector.training import Trainer
+
+_SMALL = PRESETS["quick"].changed(weights="none", image_size=96, pyramid_channels=32, head_width=64)
+
+
+def assert_same_with_gradients(
+    ours: Sequence[Tensor], theirs: Sequence[Tensor], inputs: Sequence[Tensor]
+) -> None:
+    weights = [torch.randn_like(output) for output in theirs]
+    mine, stock = ([*outs, *torch.autograd.grad(outs, inputs, weights)] for outs in (ours, theirs))
+    for one, other in zip(mine, stock, strict=True):
+        assert (one - other).norm() <= 2e-3 * other.norm() + 1e-6
+
+
+def folded_resnets_are_torchvisions(device: torch.device) -> None:
+    torch.manual_seed(0)
+    for name in ("resnet18", "resnet50"):
+        stages = {f"layer{n}": str(n) for n in range(1, 5)}
+        body = IntermediateLayerGetter(build_resnet(name), stages).to(device, torch.float64)
+        for norm in body.modules():
+            if isinstance(norm, FrozenBatchNorm2d):
+                for statistic in norm.buffers():
+                    statistic.uniform_(0.3, 0.8)
+        body["layer1"].requires_grad_(False)
+        images = torch.randn(2, 3, 64, 96, device=device, dtype=torch.float64)
+        trained = [parameter for parameter in body.parameters() if parameter.requires_grad]
+        ours = FoldedResNet(body, torch.float64)(images)
+        assert_same_with_gradients(ours, list(body(images).values()), trained)
+
+
+def losses_and_detections_are_torchvisions(device: torch.device) -> None:
+    torch.manual_seed(0)
+    model = build_model(_SMALL, 2)
+    start_backbone(model, None, 2)
+    network = Network(model.to(device), _SMALL, torch.float32)
+    samples = random_samples([(96, 96), (96, 130), (96, 100)], boxes=[2, 1, 0])
+    images, targets = as_stock_inputs(samples, device)
+
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        torch.manual_seed(1)
+        ours = network.losses(samples)
+        torch.manual_seed(1)
+        theirs = model.train()(images, targets)
+        trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        assert_same_with_gradients([ours[name] for name in theirs], list(theirs.values()), trained)
+
+        found = network.detect([sample.pixels for sample in samples])
+        for (corners, scores, _), stock in zip(found, model.eval()(images), strict=True):
+            assert len(scores) > 5
+            torch.testing.assert_close(scores, stock["scores"], atol=1e-4, rtol=0)
+            torch.testing.assert_close(corners[:3], stock["boxes"][:3], atol=1e-2, rtol=0)
+
+
+def mixed_precision_learns_and_restores(device: torch.device) -> None:
+    recipe = _SMALL.changed(warmup_steps=3, trainable_layers=1)
+    first, second = (Trainer(recipe, classes=2, seed=0, weights=None, device=device) for _ in "ab")
+    batch = random_samples([(96, 96)] * 3, boxes=[2, 1, 0])
+    losses = list(first.train([batch] * 30, steps=30, micro_batch=2))
+    assert np.mean(losses[-5:]) < 0.6 * losses[0]
+    second.restore(first.snapshot())
+    torch.testing.assert_close(second.model.state_dict(), first.model.state_dict(), atol=0, rtol=0)
+
+
+CHECKS = (
+    folded_resnets_are_torchvisions,
+    losses_and_detections_are_torchvisions,
+    mixed_precision_learns_and_restores,
+)

@@ -1,0 +1,106 @@
+"""How time and memory grow with the dataset, on tiny synthetic frames."""
+
+import json
+import os
+from pathlib import Path
+
+import cv2
+import numpy as np
+from safetensors.torch import save
+
+from benchmarks.measuring import Cost, python
+from detector.data.synthetic import generate
+from detector.model import build_model
+from detector.model_folder import ModelConfig, write_model
+from detector.recipe import Architecture
+
+_ONE_TRIAL = """
+import sys
+from pathlib import Path
+from detector.data.loading import DataOptions, check_dataset
+from detector.recipe import PRESETS
+from detector.weights import find_weights
+from sweep.job import Job, Resources
+from sweep.node_files import NodeFiles
+from sweep.plan import Variant, make_plan
+from sweep.store import Store
+from sweep.worker import work
+
+dataset, recipe = check_dataset(Path(sys.argv[1]), DataOptions()).usable(), PRESETS["quick"].changed(steps=30)
+(trial,) = make_plan(dataset, [0], [Variant({}, recipe, find_weights("imagenet", "resnet18"))]).trials
+storage, resources, updates = Store("."), Resources(cpus=1, gpus=0, micro_batch=4), []
+job = Job(name="", training=trial.training, dataset=dataset, split="val", storage=storage, probe="probe", resources=resources)
+storage.write("probe", b"")
+work(job, NodeFiles(), updates.append)
+assert updates[-1].state == "done"
+"""
+
+
+def run(folder: Path) -> None:
+    for count in (10_000, 100_000):
+        _write_frames(folder / str(count), count)
+    for what, words in (
+        ("check", ["-mdetector.check"]),
+        ("plan", ["-msweep.run", "--dry-run", "--data"]),
+    ):
+        (folder / what).mkdir()  # and so an empty index
+        costs = [
+            python(*words, folder / count, folder=folder / what) for count in ("10000", "100000")
+        ]
+        _show(f"{what}, 10,000 and 100,000 images", *costs)
+
+    for count in (500, 5000):
+        generate(folder / f"scenes{count}", {"train": count, "val": 50}, seed=count)
+    costs = [python("-c", _ONE_TRIAL, f"scenes{count}", folder=folder) for count in (500, 5000)]
+    _show("a quick trial of 30 steps, 500 and 5,000 training images", *costs)
+
+
+def run_predict(folder: Path) -> None:
+    shape = Architecture(
+        backbone="resnet18",
+        image_size=32,
+        pyramid_channels=8,
+        finest_level=4,
+        head_width=8,
+        proposals=4,
+    )
+    config = ModelConfig(
+        architecture=shape,
+        classes=["food"],
+        category_ids={"food": 1},
+        blur_threshold=0,
+        score_size=None,
+        confidence=0.5,
+        synthetic=True,
+    )
+    write_model(folder / "model", config, save(build_model(shape, 1).state_dict()))
+    costs = []
+    for count in (1_000, 100_000):
+        _write_frames(folder / str(count), count)
+        flags = ["--out=found", "--batch-size=64"]
+        costs.append(python("-mdetector.predict", "model", count, *flags, folder=folder))
+    _show("predict with an untrained 32 px model, 1,000 and 100,000 frames", *costs)
+
+
+def _write_frames(folder: Path, count: int) -> None:
+    """COCO with no splits: videos of 100 frames whose names repeat, and three boxes on each."""
+    random = np.random.default_rng(count)
+    images = []
+    for number in range(count):
+        name = f"video{number // 100}/{number % 100}.jpg"
+        os.makedirs((folder / name).parent, exist_ok=True)
+        cv2.imwrite(str(folder / name), random.integers(0, 256, (32, 32, 3), np.uint8))
+        images.append({"id": number, "file_name": name, "width": 32, "height": 32})
+    boxes = [
+        {"image_id": n // 3, "category_id": 1, "bbox": [n % 9, 2, 9, 9]} for n in range(3 * count)
+    ]
+    document = {"images": images, "annotations": boxes, "categories": [{"id": 1, "name": "food"}]}
+    (folder / "annotations.json").write_text(json.dumps(document))
+
+
+def _show(what: str, small: Cost, large: Cost) -> None:
+    print(
+        f"{what}: {small.seconds:.1f} and {large.seconds:.1f} s ({large.seconds / small.seconds:.1f}×), "
+        f"{small.peak_mb:.0f} and {large.peak_mb:.0f} MB",
+        flush=True,
+    )

@@ -1,0 +1,50 @@
+"""Scoring 2 MP JPEGs, as whole processes."""
+
+import shutil
+from pathlib import Path
+from statistics import median
+
+import cv2
+import numpy as np
+
+from benchmarks.measuring import python, show
+from detector.data.synthetic import scene
+
+_FRAMES = 1000
+_USUAL_LOOP = """
+import cv2, glob
+for path in sorted(glob.glob("frames/*.jpg")):
+    grey = cv2.cvtColor(cv2.imread(path), cv2.COLOR_BGR2GRAY)
+    print(path, cv2.Laplacian(grey, cv2.CV_64F).var())
+"""
+_DECODING_ALONE = """
+import cv2, glob, os
+from concurrent.futures import ThreadPoolExecutor
+with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    print(*pool.map(lambda path: cv2.imread(path).shape, glob.glob("frames/*.jpg")))
+"""
+_LISTING = "import os; print(*(entry.stat() for entry in os.scandir('frames')))"
+
+
+def run(folder: Path) -> None:
+    (folder / "frames").mkdir()
+    random = np.random.default_rng(0)
+    grain = random.integers(0, 6, (1200, 1600, 1), np.uint8).repeat(3, axis=2)
+    for number in range(_FRAMES):
+        pixels = cv2.add(cv2.resize(scene(random)[0], (1600, 1200)), grain)
+        cv2.imwrite(str(folder / f"frames/{number}.jpg"), pixels, [cv2.IMWRITE_JPEG_QUALITY, 85])
+    size = median(path.stat().st_size for path in (folder / "frames").iterdir())
+    print(f"{_FRAMES} synthetic 1600×1200 JPEGs of {size / 1000:.0f} kB; medians of three rounds")
+
+    rounds = []
+    for _ in range(3):
+        shutil.rmtree(folder / "cache", ignore_errors=True)
+        programs = [("-c", code) for code in (_USUAL_LOOP, _DECODING_ALONE, _LISTING)]
+        rounds.append(
+            [python(*p, folder=folder).seconds for p in programs + [("-mblur.score", "frames")] * 2]
+        )
+    usual, decoding, listing, first, again = map(median, zip(*rounds, strict=True))
+    show("scoring, against the usual loop", usual, first)
+    show("scoring, against decoding alone on all cores", decoding, first)
+    show("scoring again, against the usual loop", usual, again)
+    show("scoring again, against listing the files", listing, again)

@@ -1,0 +1,100 @@
+"""The five-point sweep on food-shaken: against five stock trials, and with early stopping."""
+
+import json
+import time
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+
+from benchmarks.measuring import food_shaken, python, show
+from benchmarks.stock import StockTrainer, as_stock_inputs
+from detector.batches import make_sample, training_batches
+from detector.data.dataset import Dataset
+from detector.data.loading import DataOptions, check_dataset
+from detector.evaluation import evaluate
+from detector.recipe import PRESETS
+from detector.resized import ResizedImages
+from detector.weights import find_weights, parse_weights
+
+_STOCK = PRESETS["quick"].changed(
+    pyramid_channels=96,
+    rois=64,
+    proposals=100,
+    steps=1200,
+    lr=3e-4,
+    backbone_lr_share=1,
+    max_grad_norm=0,
+)
+
+
+def run(folder: Path) -> None:
+    data = food_shaken()
+    if data is None:
+        return
+    seconds, result = _sweep(data, folder, "whole")
+    aps = [trial["val"]["ap"] for trial in result["trials"]]
+    print(f"ours: validation AP {_listed(aps)}; BT={result['best']['bt']} wins", flush=True)
+
+    early_seconds, early = _sweep(data, folder, "early", "--early-stop")
+    stopped = [trial["bt"] for trial in early["trials"] if trial["status"] == "stopped"]
+    print(f"--early-stop: stopped BT {stopped}; BT={early['best']['bt']} wins")
+    show("--early-stop, against the whole sweep", seconds, early_seconds)
+
+    torch.set_num_threads(1)
+    dataset = check_dataset(data, DataOptions()).usable()
+    began = time.perf_counter()
+    stock_aps = [_stock_trial(dataset, trial["bt"]) for trial in result["trials"]]
+    print(f"stock: validation AP {_listed(stock_aps)}")
+    show("the sweep, against five stock trials on one core", time.perf_counter() - began, seconds)
+
+
+def _sweep(data: Path, folder: Path, out: str, *flags: str) -> tuple[float, Any]:
+    """Each in a folder of its own, so that it starts with no cache and no MLflow store."""
+    (folder / out).mkdir()
+    cost = python(
+        "-msweep.run", "--data", data, "--preset=quick", "--out=run", *flags, folder=folder / out
+    )
+    return cost.seconds, json.loads((folder / out / "run/result.json").read_text())
+
+
+def _stock_trial(dataset: Dataset, bt: float) -> float:
+    """It is spared decoding: it reads our cache of resized frames."""
+    cpu, start, steps = torch.device("cpu"), find_weights("imagenet", _STOCK.backbone), _STOCK.steps
+    assert start and steps
+    trainer = StockTrainer(_STOCK, parse_weights(start.path, Path(start.path).read_bytes()), cpu)
+    load = ResizedImages(lambda frame: (dataset.root / frame.name).read_bytes(), _STOCK)
+    frames = [frame for frame in dataset.splits["train"] if frame.score >= bt]
+    batches = training_batches(
+        frames,
+        load,
+        classes=dataset.classes,
+        batch_size=_STOCK.batch_size,
+        seed=0,
+        steps=range(steps),
+    )
+    for _ in trainer.train(batches, steps=steps):
+        pass
+
+    results = []
+    for frame in dataset.splits["val"]:
+        sample = make_sample(frame._replace(boxes=()), load(frame), {}, flipped=False)
+        with torch.no_grad():
+            (found,) = trainer.model.eval()(as_stock_inputs([sample], cpu)[0])
+        boxes = found["boxes"] * frame.width / sample.pixels.shape[1]
+        boxes[:, 2:] -= boxes[:, :2]
+        for bbox, score, label in zip(
+            boxes.tolist(), found["scores"].tolist(), found["labels"], strict=True
+        ):
+            category = dataset.category_ids[dataset.classes[label - 1]]
+            results.append(
+                {"image_id": frame.id, "category_id": category, "bbox": bbox, "score": score}
+            )
+    ap = evaluate(dataset.splits["val"], dataset.category_ids, results).metrics["ap"]
+    print(f"stock, BT={bt}: {ap:.2f}", flush=True)
+    return ap
+
+
+def _listed(aps: list[float]) -> str:
+    return f"{', '.join(f'{ap:.2f}' for ap in aps)} (mean {fmean(aps):.2f})"

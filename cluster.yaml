@@ -1,0 +1,77 @@
+# A GPU head and up to four spot GPU workers on AWS. docs/cluster.md walks through it.
+# Run `ray up cluster.yaml` from this folder.
+
+# ---- Edit these four lines. ----------------------------------------------------------------------
+head_setup_commands:
+  - echo 'export SWEEP_STORAGE=s3://YOUR-BUCKET/runs' > ~/.blursweep-storage
+  - aws s3 sync --delete --exact-timestamps --only-show-errors s3://YOUR-BUCKET/dataset ~/dataset
+provider:
+  region: us-east-1
+  # "Deep Learning Base OSS Nvidia Driver GPU AMI (Ubuntu 24.04)" in that region. One image also
+  # gives every node the same Python, which Ray requires down to the patch.
+  image: &image ami-YOUR-IMAGE
+# --------------------------------------------------------------------------------------------------
+  type: aws
+  # Terminate instead of stopping, so that no disk is still billed after `ray down`.
+  cache_stopped_nodes: false
+
+cluster_name: blursweep
+max_workers: 4
+upscaling_speed: 4.0
+idle_timeout_minutes: 5
+auth:
+  ssh_user: ubuntu
+auth_mode: token
+
+head_node_type: head
+available_node_types:
+  head:
+    max_workers: 0
+    resources: &resources {CPU: 8, GPU: 1}
+    node_config:
+      InstanceType: &instance g5.2xlarge
+      ImageId: *image
+      IamInstanceProfile: {Name: blursweep-head} # from deploy/aws-roles.yaml
+      BlockDeviceMappings: &disk
+        - DeviceName: /dev/sda1
+          Ebs: {VolumeSize: 200, VolumeType: gp3, Encrypted: true}
+  spot:
+    min_workers: 0
+    max_workers: 4
+    resources: *resources
+    node_config:
+      InstanceType: *instance
+      ImageId: *image
+      IamInstanceProfile: {Name: blursweep-worker}
+      BlockDeviceMappings: *disk
+      InstanceMarketOptions: {MarketType: spot}
+
+# The code only. The head gets the dataset above, and each worker fetches it from the head once.
+file_mounts:
+  ~/blursweep-code/blur: blur
+  ~/blursweep-code/blursweep: blursweep
+  ~/blursweep-code/detector: detector
+  ~/blursweep-code/sweep: sweep
+  ~/blursweep-code/deploy: deploy
+  ~/blursweep-code/pyproject.toml: pyproject.toml
+  ~/blursweep-code/constraints.txt: constraints.txt
+  ~/blursweep-code/README.md: README.md
+rsync_exclude: ["**/__pycache__"]
+
+# Every list is written out: one that is left out would inherit Ray's, which installs a nightly.
+initialization_commands: []
+setup_commands:
+  - sudo apt-get -qq -o DPkg::Lock::Timeout=600 update
+  - sudo apt-get -qq -o DPkg::Lock::Timeout=600 install -y python3-venv tmux
+  - sh ~/blursweep-code/deploy/install.sh python3 boto3
+  - sh ~/blursweep-code/deploy/profile.sh RAY_ADDRESS=auto SWEEP_DATA=$HOME/dataset
+worker_setup_commands: []
+head_start_ray_commands:
+  - ray stop
+  - >-
+    ulimit -n 65536; RAY_USAGE_STATS_REPORT_URL=off: ray start --head --port=6379
+    --disable-usage-stats --include-dashboard=false
+    --autoscaling-config=~/ray_bootstrap_config.yaml
+worker_start_ray_commands:
+  - ray stop
+  - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats

@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from detector.data.coco_form import coco_document
+from detector.data.dataset import Box, Frame
+from detector.evaluation import evaluate
+from detector.matches import Matches
+from detector.presence import choose_confidence, figures_at, measurable_level
+
+IDS = {"food": 0, "tea": 5, "absent": 9}
+
+
+def frame(number, boxes):
+    return Frame(number, f"{number}.jpg", 200, 200, str(number), 1.0, tuple(boxes))
+
+
+def found(number, name, bbox, score):
+    return {"image_id": number, "category_id": IDS[name], "bbox": list(bbox), "score": score}
+
+
+def random_split(seed):
+    random = np.random.default_rng(seed)
+    frames, results = [], []
+    for number in random.permutation(12).tolist():
+        names = random.choice(["food", "tea"], random.integers(0, 5)).tolist()
+        boxes = [Box(n, *random.uniform(10, 90, 4).tolist(), random.random() < 0.15) for n in names]
+        frames.append(frame(number, boxes))
+        for box in boxes * 2:
+            bbox = np.abs(box[1:5] + random.normal(0, 5, 4)).tolist()
+            name = box.name if random.random() < 0.8 else "absent"
+            results.append(found(number, name, bbox, random.random()))
+    return frames, results
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 10**6))
+def test_figures_are_those_of_pycocotools_as_it_ships(seed):
+    frames, results = random_split(seed)
+    truth = COCO()
+    truth.dataset = coco_document(frames, IDS)
+    truth.createIndex()
+    metrics = evaluate(frames, IDS, results).metrics
+
+    def stats(*category_ids):
+        judge = COCOeval(truth, truth.loadRes(results), "bbox")
+        judge.params.catIds = list(category_ids)
+        judge.evaluate(), judge.accumulate(), judge.summarize()
+        return 100 * judge.stats
+
+    assert [metrics["ap"], metrics["ap50"], metrics["ap75"]] == pytest.approx(stats(0, 5, 9)[:3])
+    assert metrics["per_class"] == pytest.approx({"food": stats(0)[0], "tea": stats(5)[0]})
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 10**6))
+def test_a_frame_drawn_twice_counts_twice(seed):
+    frames, results = random_split(seed)
+    weights = np.random.default_rng(seed).multinomial(12, np.full(12, 1 / 12)).astype(np.int32)
+    drawn = [frame for frame, weight in zip(frames, weights, strict=True) for _ in range(weight)]
+    copies = [frame._replace(id=number) for number, frame in enumerate(drawn)]
+    copied = [
+        r | {"image_id": n} for n, f in enumerate(drawn) for r in results if r["image_id"] == f.id
+    ]
+    matches = Matches.from_bytes(evaluate(frames, IDS, results).matches.to_bytes())
+    assert matches.ap(weights[None])[0] == pytest.approx(
+        evaluate(copies, IDS, copied).metrics["ap"]
+    )
+
+
+def test_no_detections_give_ap_0():
+    frames, _ = random_split(0)
+    metrics, matches = evaluate(frames, IDS, [])
+    assert metrics == {"ap": 0, "ap50": 0, "ap75": 0, "per_class": {"food": 0, "tea": 0}}
+    assert matches.ap(np.ones((1, 12), np.int32)) == [0]
+    assert figures_at(frames, matches, "frame", 0.5) == {"precision": 0, "recall": 0, "f1": 0}
+
+
+def test_the_confidence_has_the_best_f1_at_the_level_that_can_be_measured():
+    plate = Box("food", 0, 0, 50, 50)
+    frames = [frame(1, [plate]), frame(2, [plate]), frame(3, []), frame(4, [plate])]
+    # Frame 2 is rightly called food, but for a box in the wrong place.
+    results = [
+        found(1, "food", plate[1:5], 0.9),
+        found(2, "food", (99, 99, 9, 9), 0.6),
+        found(3, "food", plate[1:5], 0.2),
+    ]
+    matches = evaluate(frames, IDS, results).matches
+    assert (measurable_level(frames), measurable_level(frames[:2])) == ("frame", "box")
+    assert choose_confidence(frames, matches, "frame") == pytest.approx(0.4)
+    assert choose_confidence(frames, matches, "box") == pytest.approx(0.75)
+    by_frame, by_box = (figures_at(frames, matches, level, 0.4) for level in ("frame", "box"))
+    assert by_frame == pytest.approx({"precision": 1, "recall": 2 / 3, "f1": 0.8})
+    assert by_box == pytest.approx({"precision": 0.5, "recall": 1 / 3, "f1": 0.4})

@@ -1,0 +1,154 @@
+import subprocess
+from dataclasses import fields
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import save_file
+
+from blur.errors import InputError, WorkError
+from detector.batches import make_sample, training_batches
+from detector.evaluation import evaluate
+from detector.inference import detect_frames
+from detector.model import build_resnet
+from detector.recipe import PRESETS, Recipe
+from detector.resized import ResizedImages
+from detector.training import Trainer, learning_rate
+from detector.weights import find_weights, parse_weights
+from sweep.recipe_flags import RecipeFlags
+from tests.support.commands import TINY, free_port, run
+from tests.support.exports import check
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(scope="module")
+def dataset(scenes):
+    return check(scenes).usable()
+
+
+def loader(dataset, recipe):
+    return ResizedImages(lambda frame: (dataset.root / frame.name).read_bytes(), recipe)
+
+
+def train(dataset, frames, recipe, seed=0, micro_batch=4):
+    start = find_weights(recipe.weights, recipe.backbone)
+    weights = start and parse_weights(start.path, Path(start.path).read_bytes())
+    trainer = Trainer(recipe, classes=2, seed=seed, weights=weights, device=CPU)
+    batches = training_batches(
+        frames,
+        loader(dataset, recipe),
+        classes=dataset.classes,
+        batch_size=recipe.batch_size,
+        seed=seed,
+        steps=range(recipe.steps),
+    )
+    return trainer, list(trainer.train(batches, steps=recipe.steps, micro_batch=micro_batch))
+
+
+def test_the_paper_preset_overfits_a_handful_of_images(dataset):
+    frames = [frame for frame in dataset.splits["train"] if frame.objects][:4]
+    recipe = PRESETS["paper"].changed(
+        image_size=96, batch_size=2, steps=100, warmup_steps=15, lr=0.005, rois=64, proposals=100
+    )
+    trainer, losses = train(dataset, frames, recipe)
+    found = detect_frames(
+        trainer.network,
+        frames,
+        loader(dataset, recipe),
+        classes=dataset.classes,
+        category_ids=dataset.category_ids,
+        batch_size=4,
+    )
+    metrics = evaluate(frames, dataset.category_ids, found).metrics
+    print(losses[0], np.mean(losses[-10:]), metrics)
+    assert np.mean(losses[-10:]) < losses[0] / 3
+    assert metrics["ap50"] > 90
+
+
+def test_the_same_seed_gives_the_same_losses_and_another_does_not(dataset):
+    recipe = PRESETS["quick"].changed(**TINY)
+    first, again, other = (train(dataset, dataset.splits["train"], recipe, s)[1] for s in (0, 0, 1))
+    assert first == again != other
+
+
+def test_accumulating_gives_the_whole_batchs_loss(dataset):
+    recipe = PRESETS["quick"].changed(**TINY | {"batch_size": 8, "steps": 1})
+    whole, parts = (train(dataset, dataset.splits["train"], recipe, 0, m)[1] for m in (8, 3))
+    assert parts == pytest.approx(whole, rel=0.1)  # the regions are sampled anew
+
+
+def test_frames_with_no_box_are_trained_on(dataset):
+    empty = [frame for frame in dataset.splits["train"] if not frame.boxes]
+    _, losses = train(
+        dataset, empty, PRESETS["quick"].changed(**TINY | {"steps": 10, "warmup_steps": 0})
+    )
+    assert 0 < losses[-1] < losses[0]
+
+
+def test_a_loss_that_is_not_finite_says_so(dataset):
+    with pytest.raises(WorkError, match=r"not finite.*--lr"):
+        train(dataset, dataset.splits["train"], PRESETS["quick"].changed(**TINY, lr=1e12))
+
+
+def test_batches_cover_each_epoch_and_can_start_anywhere(dataset):
+    frames = dataset.splits["train"][:7]
+
+    def marked(frame):
+        return np.full((8, 8, 3), frame.id, np.uint8)
+
+    def drawn(steps):
+        batches = training_batches(
+            frames, marked, classes=dataset.classes, batch_size=3, seed=0, steps=steps
+        )
+        return [(int(s.pixels[0, 0, 0]), s.corners.tolist()) for s in chain(*batches)]
+
+    whole = drawn(range(7))
+    assert drawn(range(3, 7)) == whole[9:]
+    for start in (0, 7, 14):
+        assert sorted(number for number, _ in whole[start : start + 7]) == [f.id for f in frames]
+
+
+def test_a_flip_takes_the_boxes_along(dataset):
+    frame = next(frame for frame in dataset.splits["train"] if frame.objects)
+    pixels = loader(dataset, PRESETS["quick"].changed(image_size=256))(frame)
+
+    def inside(flipped):
+        sample = make_sample(frame, pixels, {"food": 1, "beverage": 2}, flipped=flipped)
+        x1, y1, x2, y2 = sample.corners[0].astype(int)
+        return sample.pixels[y1:y2, x1:x2]
+
+    assert np.array_equal(inside(True)[:, ::-1], inside(False))
+
+
+def test_the_paper_preset_is_torchvisions_recipe_scaled_to_the_batch():
+    paper = PRESETS["paper"]
+    assert (paper.backbone, paper.image_size, paper.longest_side) == ("resnet50", 800, 1333)
+    assert paper.steps_for(4333, of=4333) == 10156
+    assert paper.changed(batch_size=16).lr == pytest.approx(0.02)
+    rates = [learning_rate(paper, step, 10156) for step in (499, 1000, 7000, 10000)]
+    assert rates == pytest.approx([0.04, 0.08, 0.008, 0.0008], rel=0.01)
+
+
+def test_each_part_of_a_recipe_has_a_flag():
+    assert {field.name for field in fields(RecipeFlags)} == {field.name for field in fields(Recipe)}
+
+
+def test_a_weights_file_must_fit(tmp_path):
+    torch.save(build_resnet("resnet18").state_dict(), tmp_path / "a.pth")
+    save_file(build_resnet("resnet34").state_dict(), tmp_path / "deeper.safetensors")
+    torch.save(subprocess.Popen, tmp_path / "code.pth")
+    assert find_weights(str(tmp_path / "a.pth"), "resnet18").path == str(tmp_path / "a.pth")
+    causes = {"deeper.safetensors": "does not fit", "code.pth": "not a state dict", "x": "no such"}
+    for name, cause in causes.items():
+        with pytest.raises(InputError, match=cause):
+            find_weights(str(tmp_path / name), "resnet18")
+
+
+def test_with_no_network_the_error_names_the_flag(tmp_path, scenes):
+    offline = {"HF_HUB_CACHE": str(tmp_path), "HF_ENDPOINT": f"http://127.0.0.1:{free_port()}"}
+    done = run("sweep.run", "--data", scenes, cwd=tmp_path, env=offline, status=2)
+    assert "--weights FILE" in done.stderr
+    assert not (tmp_path / "runs").exists()

@@ -1,0 +1,212 @@
+"""Sweeps from Python, on one real Ray with two pretend GPUs."""
+
+import json
+import os
+import shutil
+import time
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import psutil
+import pytest
+
+from blursweep import Compute, RecipeFlags, Sweep, run_sweep
+from detector.data.synthetic import generate
+from sweep.job import Resources, Update
+from sweep.node_files import NodeFiles
+from sweep.on_ray.grid import run_grid
+from sweep.on_ray.session import private_ray
+from sweep.pipeline import TrialsFailed
+from sweep.records import History
+from sweep.resources import Node
+from tests.support.commands import tiny_recipe
+from tests.support.exports import REAL_EXPORTS
+from tests.sweep.test_worker import make_job
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _ray(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(
+            "MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path_factory.mktemp('store')}/mlflow.db"
+        )
+        patch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+        with private_ray(Node(cpus=2, gpus=2)):
+            yield
+
+
+def sweep(data, out, **options):
+    defaults = {
+        "grid": "0,20",
+        "recipe": tiny_recipe(),
+        "compute": Compute(gpus_per_trial=0, cpus_per_trial=1),
+    }
+    return run_sweep(Sweep(data=data, out=out, **defaults | options)).result
+
+
+def run_jobs(scenes, storage, work, count, *, gpus=0, stoppable=0):
+    """Returns each update, with the seed of its job."""
+    job = replace(
+        make_job(scenes, storage, steps=9), resources=Resources(cpus=1, gpus=gpus, micro_batch=1)
+    )
+    jobs = [replace(job, training=replace(job.training, seed=seed)) for seed in range(count)]
+    heard = []
+    run_grid(
+        jobs,
+        NodeFiles(),
+        work=work,
+        on_update=lambda job, update: heard.append((job.training.seed, update)),
+        stoppable=[job.key for job in jobs[:stoppable]],
+    )
+    return heard
+
+
+def test_a_private_ray_listens_on_loopback_and_has_no_cause_to_ask_for_metadata(monkeypatch):
+    from ray._common.usage import usage_lib
+
+    processes = psutil.Process().children(recursive=True)
+    listeners = [c.laddr.ip for p in processes for c in p.net_connections() if c.status == "LISTEN"]
+    assert len(listeners) > 3
+    assert set(listeners) <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    (head,) = [p for p in processes if any(word.endswith("dashboard.py") for word in p.cmdline())]
+    assert head.environ()["RAY_USAGE_STATS_ENABLED"] == "0"
+    asked = []
+    monkeypatch.setattr(usage_lib, "get_cloud_from_metadata_requests", lambda: asked.append(1))
+    usage_lib.get_cluster_config_to_report(head.environ()["HOME"] + "/ray_bootstrap_config.yaml")
+    assert not asked
+
+
+@pytest.mark.parametrize(("gpus", "devices"), [(1, 2), (0.5, 1)])
+def test_concurrent_trials_get_their_own_gpus_or_share_one(scenes, tmp_path, gpus, devices):
+    def meet(job, files, report):
+        (tmp_path / f"here-{job.key}").touch()
+        deadline = time.monotonic() + 60
+        while len(list(tmp_path.glob("here-*"))) < 2:
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        report(Update(state="done", cause=os.environ["CUDA_VISIBLE_DEVICES"]))
+
+    seen = [update.cause for _, update in run_jobs(scenes, tmp_path, meet, 2, gpus=gpus)]
+    assert (len(seen), len(set(seen))) == (2, devices)
+    assert set(seen) <= {"0", "1"}
+
+
+def test_an_error_is_retried_and_then_reported_with_its_cause(scenes, tmp_path):
+    def fail(job, files, report):
+        raise ConnectionResetError("the share went away")
+
+    seen = [update for _, update in run_jobs(scenes, tmp_path, fail, 1)]
+    assert [update.state for update in seen] == ["retrying"] * 3 + ["failed"]
+    assert "the share went away" in seen[-1].cause
+
+
+def test_asha_stops_those_that_trail_but_never_the_baseline(scenes, tmp_path):
+    def train(job, files, report):
+        for step in (3, 6):
+            report(
+                Update(state="running", history=History(step=step), val_ap=10 - job.training.seed)
+            )
+        report(Update(state="done"))
+
+    ends = dict(run_jobs(scenes, tmp_path, train, 5, stoppable=4))
+    assert [ends[seed].state for seed in (0, 3, 4)] == ["done", "stopped", "done"]
+
+
+@pytest.mark.parametrize("name", REAL_EXPORTS)
+def test_each_real_export_goes_through_a_sweep(real_data, tmp_path, capsys, name):
+    result = sweep(real_data / "formats" / name, tmp_path, grid="0%,30%")
+    assert [trial["status"] for trial in result["trials"]] == ["finished"] * 2
+    assert (result["best"]["test"] is None) == (name == "coco2017")
+    assert ("no test split" in capsys.readouterr().out) == (name == "coco2017")
+    assert (tmp_path / "report.html").exists()
+
+
+def test_only_what_is_new_or_edited_is_done(scenes, tmp_path):
+    data, out = shutil.copytree(scenes, tmp_path / "data"), tmp_path / "run"
+
+    def models():
+        return {path: path.stat().st_mtime_ns for path in out.glob("trials/*/model.safetensors")}
+
+    first = sweep(data, out)
+    assert first["verdict"]["finding"] == "untested"
+    before = models()
+    wider = sweep(data, out, grid="0,20,30")
+    assert wider["trials"][:2] == first["trials"]
+    assert len(models()) == 3
+    assert models().items() > before.items()
+
+    before, labels = models(), data / "annotations/instances_val.json"
+    document = json.loads(labels.read_text())
+    labels.write_text(json.dumps(document | {"annotations": document["annotations"][1:]}))
+    corrected = sweep(data, out, grid="0,20,30")
+    assert models() == before
+    assert not {t["predictions"] for t in corrected["trials"]} & {
+        t["predictions"] for t in wider["trials"]
+    }
+    assert corrected["tested_models"] == len(
+        {r["best"]["training"] for r in (first, wider, corrected)}
+    )
+
+
+def test_a_failed_trial_is_reported_and_the_others_are_kept(scenes, tmp_path):
+    with pytest.raises(
+        TrialsFailed, match=r"lr=1000000000000.0: The loss is not finite"
+    ) as failure:
+        sweep(scenes, tmp_path, grid="0", vary=("lr=1e12,0.001",))
+    result = json.loads((tmp_path / "result.json").read_text())
+    assert result == failure.value.result
+    assert [trial["status"] for trial in result["trials"]] == ["failed", "finished"]
+    assert result["best"] is None
+    assert not list(tmp_path.glob("trials/*/test-*"))
+    mended = sweep(scenes, tmp_path, grid="0", vary=("lr=0.001",))
+    assert mended["best"]["varied"] == {"lr": 0.001}
+    assert mended["trials"] == result["trials"][1:]
+
+
+@pytest.fixture(scope="module")
+def mislabelled(tmp_path_factory):
+    """Synthetic scenes, most of which are then blurred and labelled wrongly."""
+    folder = tmp_path_factory.mktemp("mislabelled")
+    generate(folder, {"train": 160, "val": 40})
+    labels = folder / "annotations/instances_train.json"
+    document = json.loads(labels.read_text())
+    random = np.random.default_rng(0)
+    for image in document["images"][60:]:
+        path = str(folder / "train" / image["file_name"])
+        cv2.imwrite(path, cv2.GaussianBlur(cv2.imread(path), (0, 0), 2))
+    for annotation in document["annotations"]:
+        if annotation["image_id"] > 60:
+            annotation["bbox"][:2] = random.integers(0, 150, 2).tolist()
+            annotation["category_id"] = 3 - annotation["category_id"]
+    labels.write_text(json.dumps(document))
+    return folder
+
+
+LEARNING = RecipeFlags(steps=90, image_size=96, trainable_layers=0, pyramid_channels=48, lr=0.003)
+
+
+def test_dropping_mislabelled_blurry_frames_helps(mislabelled, tmp_path):
+    result = sweep(mislabelled, tmp_path, grid="0,6", seeds=3, recipe=LEARNING)
+    assert result["trials"][1]["train_images"] == 60
+    assert (result["best"]["bt"], result["verdict"]["finding"]) == (6, "helps")
+
+
+@pytest.mark.slow
+def test_a_stopped_trial_is_marked_and_can_be_finished_later(mislabelled, tmp_path):
+    options = {
+        "grid": "0,6",
+        "seeds": 2,
+        "vary": ("lr=0.003,1e-9",),
+        "recipe": replace(LEARNING, steps=45),
+    }
+    result = sweep(mislabelled, tmp_path, early_stop=True, **options)
+    stopped = [trial for trial in result["trials"] if trial["status"] == "stopped"]
+    assert [(t["bt"], t["seed"], t["varied"]["lr"]) for t in stopped] == [
+        (6, 0, 1e-9),
+        (6, 1, 1e-9),
+    ]
+    assert not any("val" in trial for trial in stopped)
+    assert result["best"]["varied"] == {"lr": 0.003}
+    assert sweep(mislabelled, tmp_path, early_stop=True, **options)["trials"] == result["trials"]
+    assert {t["status"] for t in sweep(mislabelled, tmp_path, **options)["trials"]} == {"finished"}

@@ -1,0 +1,156 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from blur.errors import InputError
+from detector.data.dataset import Box, Dataset, Frame
+from detector.recipe import PRESETS
+from sweep.grid import parse_grid
+from sweep.options import Compute, Sweep
+from sweep.pipeline import run_sweep
+from sweep.plan import Variant, make_plan, thresholds_for
+from sweep.recipe_flags import parse_vary
+from sweep.resources import Node, choose_resources
+from sweep.run import main
+from tests.support.exports import WRITERS, check
+
+BOX = Box("food", 1, 1, 5, 5)
+PAPER = [Variant({}, PRESETS["paper"], None)]
+
+
+def dataset_scoring(scores):
+    frames = tuple(
+        Frame(n, f"{n}.jpg", 8, 8, f"{n:03}", score, (BOX,)) for n, score in enumerate(scores)
+    )
+    return Dataset(root=Path(), splits={"train": frames, "val": frames}, category_ids={"food": 1})
+
+
+@pytest.mark.parametrize(
+    ("text", "thresholds"),
+    [
+        ("0:20:5", [0, 5, 10, 15, 20]),
+        ("30, 0,7.5,7.50", [0, 7.5, 30]),
+        ("0:0.3:0.1", [0, 0.1, 0.2, 0.3]),
+        ("0:7:5,9", [0, 5, 9]),
+        ("0%:40%:20%", [0, 20, 40]),
+    ],
+)
+def test_grids(text, thresholds):
+    assert parse_grid(text).thresholds([n + 0.25 for n in range(100)]) == thresholds
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "a",
+        "0:20",
+        "20:0:5",
+        "0:20:0",
+        "-1",
+        "nan",
+        "inf",
+        "0,,5",
+        "5,10%",
+        "100%",
+        "0:1e9:1e-9",
+    ],
+)
+def test_a_malformed_grid_exits_2(text, capsys):
+    assert main([f"--grid={text}"]) == 2
+    assert capsys.readouterr().err.startswith("error: --grid")
+
+
+@given(st.lists(st.floats(0, 1e5), min_size=1, unique=True), st.integers(0, 99))
+def test_a_percent_drops_that_share(scores, percent):
+    (bt,) = parse_grid(f"{percent}%").thresholds(scores)
+    assert abs(sum(score < bt for score in scores) - percent * len(scores) / 100) < 1
+
+
+def test_a_score_equal_to_the_threshold_is_kept_and_equal_subsets_train_once():
+    plan = make_plan(dataset_scoring([5, 10, 20]), [0, 5, 6, 10], PAPER, control=True)
+    assert [len(trial.training.frames) for trial in plan.trials] == [3, 3, 3, 3, 2, 2, 2, 2]
+    assert len({trial.training.key for trial in plan.trials[:4]}) == 1
+    assert plan.trials[4].training.key == plan.trials[6].training.key != plan.trials[0].training.key
+
+
+def test_budgets():
+    dataset = dataset_scoring(range(640))
+    for budget, steps in (("steps", [1500, 1500]), ("epochs", [1500, 750])):
+        trials = make_plan(dataset, [0, 320], PAPER, budget=budget).trials
+        assert [trial.training.steps for trial in trials] == steps
+        assert [trial.training.recipe.warmup_steps for trial in trials] == [500, 500]
+
+
+def test_the_control_is_drawn_anew_for_each_seed():
+    trials = make_plan(dataset_scoring(range(100)), [50], PAPER, seeds=2, control=True).trials
+    subsets = [frozenset(trial.training.frames) for trial in trials]
+    assert [len(subset) for subset in subsets] == [50] * 4
+    assert subsets[0] == subsets[2]
+    assert len(set(subsets)) == 3
+
+
+def test_an_edit_renames_only_the_trainings_that_it_touches():
+    dataset = dataset_scoring([1, 10, 20])
+    blurry, *sharp = dataset.splits["train"]
+    edited = replace(
+        dataset, splits={"train": (blurry._replace(boxes=()), *sharp), "val": tuple(sharp)}
+    )
+    before, after = (list(make_plan(data, [0, 5], PAPER).trainings) for data in (dataset, edited))
+    assert before[0] != after[0]
+    assert before[1] == after[1]
+
+
+def test_the_format_does_not_change_a_training(tmp_path):
+    datasets = [check(writer(tmp_path / name)).usable() for name, writer in WRITERS.items()]
+    assert len({make_plan(dataset, [0], PAPER).trials[0].training.key for dataset in datasets}) == 1
+
+
+def test_a_threshold_that_keeps_nothing_is_refused_with_a_grid_that_fits():
+    with pytest.raises(InputError, match=r"BT=20 keeps no training image.*--grid 0,2,3,4,5,"):
+        thresholds_for(dataset_scoring(range(1, 11)), parse_grid("0,20"))
+
+
+def test_vary():
+    varied = parse_vary(["lr=1e-3,0.001,2", "image-size=64"])
+    assert varied == [{"lr": 0.001, "image_size": 64}, {"lr": 2, "image_size": 64}]
+    for rule in ("lr", "colour=1", "steps=1.5"):
+        with pytest.raises(InputError):
+            parse_vary([rule])
+
+
+def test_resources():
+    cpu_head, gpu_worker = Node(2, 0), Node(8, 1, is_up=False)
+    assert str(choose_resources(Compute(), [cpu_head])) == "1 CPU"
+    assert str(choose_resources(Compute(), [cpu_head, gpu_worker])) == "1 GPU and 4 CPU"
+    assert str(choose_resources(Compute(gpus_per_trial=0.25), [gpu_worker])) == "0.25 GPU and 2 CPU"
+    with pytest.raises(InputError, match=r"asks for 1 GPU and 1 CPU.*2 CPU and 0 GPU"):
+        choose_resources(Compute(gpus_per_trial=1), [cpu_head])
+
+
+def test_the_plan_on_food_shaken(real_data, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    trials = run_sweep(Sweep(data=real_data / "food-shaken", dry_run=True)).result["trials"]
+    assert [trial["train_images"] for trial in trials] == [1230, 1209, 1099, 893, 744]
+    assert [trial["train_boxes"]["food"] for trial in trials] == [3285, 3252, 2929, 2403, 1994]
+    assert [trial["train_boxes"]["beverage"] for trial in trials] == [403, 387, 353, 284, 253]
+    assert not any("val" in trial for trial in trials)
+    assert "almost nothing" not in capsys.readouterr().out
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_grid_that_drops_almost_nothing_is_told(real_data, capsys):
+    trials = run_sweep(Sweep(data=real_data / "food", dry_run=True)).result["trials"]
+    assert [trial["train_images"] for trial in trials] == [1230, 1226, 1214, 1209, 1198]
+    assert "--grid 0%:40%:10%" in capsys.readouterr().out
+
+
+def test_the_demo_is_called_synthetic_and_spreads_like_the_papers_frames(capsys):
+    result = run_sweep(Sweep(dry_run=True)).result
+    shares = [trial["train_images"] / 600 for trial in result["trials"]]
+    assert shares == pytest.approx([n / 4333 for n in (4333, 4276, 3943, 3240, 2690)], abs=0.07)
+    assert result["dataset"]["synthetic"]
+    assert "synthetic" in capsys.readouterr().out

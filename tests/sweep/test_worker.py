@@ -1,0 +1,137 @@
+"""A job's body as a plain function, with no Ray."""
+
+import os
+import resource
+import shutil
+from dataclasses import replace
+
+import psutil
+import pytest
+
+from blur.errors import InputError
+from blur.files import digest_of
+from detector.recipe import PRESETS
+from sweep.job import Job, Resources
+from sweep.node_files import NodeFiles
+from sweep.plan import Variant, make_plan
+from sweep.records import Records
+from sweep.store import Store
+from sweep.worker import work
+from tests.support.commands import TINY
+from tests.support.exports import check
+
+
+def make_job(data, storage, **changes):
+    dataset = check(data).usable()
+    recipe = PRESETS["quick"].changed(**TINY | {"steps": 20} | changes)
+    Store(storage).write("probe", b"")
+    return Job(
+        name="job",
+        training=make_plan(dataset, [0], [Variant({}, recipe, None)]).trials[0].training,
+        dataset=dataset,
+        split="val",
+        storage=Store(storage),
+        probe="probe",
+        resources=Resources(cpus=1, gpus=0, micro_batch=2),
+    )
+
+
+def run(job, *, stop_at=None, files=None):
+    """Returns the last update, and the step of each one before."""
+    updates, steps = [], []
+
+    def report(update):
+        updates.append(update)
+        if update.history:
+            steps.append(update.history.step)
+            if update.history.step == stop_at:
+                raise KeyboardInterrupt
+
+    try:
+        work(job, files or NodeFiles(), report)
+    except KeyboardInterrupt:
+        assert stop_at
+    return updates[-1], steps
+
+
+def outcome(job):
+    records = Records(job.storage, job.key)
+    history = records.history()
+    return (
+        digest_of(records.weights()),
+        records.metrics(job.split_key),
+        history.loss,
+        history.val_ap,
+    )
+
+
+@pytest.fixture(scope="module")
+def unbroken(scenes, tmp_path_factory):
+    job = make_job(scenes, tmp_path_factory.mktemp("unbroken"))
+    assert run(job)[0].state == "done"
+    return outcome(job)
+
+
+def flip_a_bit(path):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("damage", "resumes_at"),
+    [(None, 14), (flip_a_bit, 12), (lambda path: os.truncate(path, 1000), 12)],
+)
+def test_resuming_is_exact_even_from_behind_a_damaged_checkpoint(
+    scenes, tmp_path, unbroken, damage, resumes_at
+):
+    job = make_job(scenes, tmp_path)
+    run(job, stop_at=14)
+    checkpoints = sorted(tmp_path.rglob("*.ckpt"))
+    assert [int(path.name[:9]) for path in checkpoints] == [12, 14]
+    if damage:
+        damage(checkpoints[-1])
+    assert run(job)[1][0] == resumes_at
+    assert outcome(job) == unbroken
+    assert not list(tmp_path.rglob("*.ckpt"))
+
+
+def test_out_of_memory_names_the_flag_and_lowering_it_keeps_the_work(scenes, tmp_path):
+    job = make_job(scenes, tmp_path, image_size=512, batch_size=32, steps=2, precision="full")
+    job = replace(job, dataset=replace(job.dataset, splits={"val": job.dataset.splits["val"][:2]}))
+    run(job, stop_at=1)
+    limits = resource.getrlimit(resource.RLIMIT_AS)
+    resource.setrlimit(
+        resource.RLIMIT_AS, (psutil.Process().memory_info().vms + (400 << 20), limits[1])
+    )
+    try:
+        last, _ = run(replace(job, resources=replace(job.resources, micro_batch=32)))
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, limits)
+    assert last.state == "failed"
+    assert "--micro-batch, which is 32" in last.cause
+    last, steps = run(job)
+    assert (last.state, steps[0]) == ("done", 1)
+
+
+def test_a_node_that_lacks_the_storage_or_has_other_images_is_refused(
+    scenes, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    job = make_job(shutil.copytree(scenes, tmp_path / "data"), tmp_path / "storage")
+    last, _ = run(replace(job, storage=Store(tmp_path / "unshared")))
+    assert (last.state, "--storage" in last.cause) == ("refused", True)
+    shutil.copy(*sorted((tmp_path / "data/train").iterdir())[:2])
+    last, steps = run(job, files=NodeFiles(lambda digest: pytest.fail("fetched")))
+    assert (last.state, steps) == ("refused", [])
+    assert "synthetic_train_0002.jpg" in last.cause
+
+
+def test_a_node_fetches_a_file_once_and_checks_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    asked, path = [], str(tmp_path / "absent")
+    files = NodeFiles(lambda digest: asked.append(digest) or b"frame")
+    assert [files.read(path, digest_of(b"frame")) for _ in range(2)] == [b"frame"] * 2
+    assert len(asked) == 1
+    with pytest.raises(InputError, match="changed"):
+        files.read(path, digest_of(b"other"))
