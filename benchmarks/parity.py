@@ -22,12 +22,12 @@ _SMALL = PRESETS["quick"].changed(weights="none", image_size=96, pyramid_channel
 
 
 def assert_same_with_gradients(
-    ours: Sequence[Tensor], theirs: Sequence[Tensor], inputs: Sequence[Tensor]
+    ours: Sequence[Tensor], theirs: Sequence[Tensor], inputs: Sequence[Tensor], within: float = 1e-4
 ) -> None:
     weights = [torch.randn_like(output) for output in theirs]
     mine, stock = ([*outs, *torch.autograd.grad(outs, inputs, weights)] for outs in (ours, theirs))
     for one, other in zip(mine, stock, strict=True):
-        assert (one - other).norm() <= 2e-3 * other.norm() + 1e-6
+        assert (one - other).norm() <= within * other.norm() + 1e-9
 
 
 def folded_resnets_are_torchvisions(device: torch.device) -> None:
@@ -55,12 +55,15 @@ def losses_and_detections_are_torchvisions(device: torch.device) -> None:
     images, targets = as_stock_inputs(samples, device)
 
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        torch.manual_seed(1)
+        _reseed()
         ours = network.losses(samples)
-        torch.manual_seed(1)
+        # Only once torchvision has drawn its images' sizes, so that both sample the same regions.
+        model.rpn.register_forward_pre_hook(_reseed)
         theirs = model.train()(images, targets)
         trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-        assert_same_with_gradients([ours[name] for name in theirs], list(theirs.values()), trained)
+        torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
+        # Loose, since rounding can tip a ReLU that sits at 0, and so switch its gradient off.
+        assert_same_with_gradients([ours[n] for n in theirs], [*theirs.values()], trained, 0.03)
 
         found = network.detect([sample.pixels for sample in samples])
         for (corners, scores, _), stock in zip(found, model.eval()(images), strict=True):
@@ -77,6 +80,10 @@ def mixed_precision_learns_and_restores(device: torch.device) -> None:
     assert np.mean(losses[-5:]) < 0.6 * losses[0]
     second.restore(first.snapshot())
     torch.testing.assert_close(second.model.state_dict(), first.model.state_dict(), atol=0, rtol=0)
+
+
+def _reseed(*_: object) -> None:
+    torch.manual_seed(1)
 
 
 CHECKS = (

@@ -26,11 +26,19 @@ from sweep.plan import Variant, make_plan
 from sweep.store import Store
 from sweep.worker import work
 
-dataset, recipe = check_dataset(Path(sys.argv[1]), DataOptions()).usable(), PRESETS["quick"].changed(steps=30)
-(trial,) = make_plan(dataset, [0], [Variant({}, recipe, find_weights("imagenet", "resnet18"))]).trials
-storage, resources, updates = Store("."), Resources(cpus=1, gpus=0, micro_batch=4), []
-job = Job(name="", training=trial.training, dataset=dataset, split="val", storage=storage, probe="probe", resources=resources)
-storage.write("probe", b"")
+dataset = check_dataset(Path(sys.argv[1]), DataOptions()).usable()
+quick = Variant({}, PRESETS["quick"].changed(steps=30), find_weights("imagenet", "resnet18"))
+job = Job(
+    name="",
+    training=make_plan(dataset, [0], [quick]).trials[0].training,
+    dataset=dataset,
+    split="val",
+    storage=Store("."),
+    probe="probe",
+    resources=Resources(cpus=1, gpus=0, micro_batch=4),
+)
+job.storage.write("probe", b"")
+updates = []
 work(job, NodeFiles(), updates.append)
 assert updates[-1].state == "done"
 """
@@ -99,8 +107,5 @@ def _write_frames(folder: Path, count: int) -> None:
 
 
 def _show(what: str, small: Cost, large: Cost) -> None:
-    print(
-        f"{what}: {small.seconds:.1f} and {large.seconds:.1f} s ({large.seconds / small.seconds:.1f}×), "
-        f"{small.peak_mb:.0f} and {large.peak_mb:.0f} MB",
-        flush=True,
-    )
+    times = f"{small.seconds:.1f} and {large.seconds:.1f} s ({large.seconds / small.seconds:.1f}×)"
+    print(f"{what}: {times}, {small.peak_mb:.0f} and {large.peak_mb:.0f} MB", flush=True)

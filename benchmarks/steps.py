@@ -20,7 +20,7 @@ _WARM_UP_STEPS = 2
 def compare_steps(
     name: str, recipe: Recipe, size: tuple[int, int], device: torch.device, steps: int
 ) -> None:
-    """The loops take turns, so that a busy moment slows them alike. Weights and images are random."""
+    """The loops take turns, so a busy moment slows them alike. Weights and images are random."""
     batch = random_samples([size] * recipe.batch_size, boxes=[3] * recipe.batch_size)
     loops = {"stock": StockTrainer(recipe, None, device).train(repeat(batch), steps=10**6)}
     for variant in (recipe.changed(precision="full"), recipe)[device.type == "cuda" :]:

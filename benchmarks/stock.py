@@ -35,7 +35,8 @@ class StockTrainer:
         for step, batch in enumerate(batches):
             self._optimizer.param_groups[0]["lr"] = learning_rate(self._recipe, step, steps)
             with torch.autocast(self._device.type, enabled=on_gpu):
-                loss = sum(self.model.train()(*as_stock_inputs(batch, self._device)).values())
+                losses = self.model.train()(*as_stock_inputs(batch, self._device))
+            loss = torch.stack(list(losses.values())).sum()
             self._optimizer.zero_grad()
             scaler.scale(loss).backward()
             scaler.step(self._optimizer)

@@ -70,7 +70,7 @@ def _check_header(data: bytes) -> int:
         with Image.open(io.BytesIO(data), formats=_FORMATS) as header:
             pixels = header.width * header.height
             # The base class reads the header alone, where PNG's own method decodes the image.
-            orientation = Image.Image.getexif(header).get(ExifTags.Base.Orientation)
+            orientation = Image.Image.getexif(header).get(ExifTags.Base.Orientation, 1)
     except Image.DecompressionBombError as error:
         raise UnreadableImage(too_large) from error
     except (OSError, ValueError, SyntaxError) as error:

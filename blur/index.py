@@ -91,7 +91,7 @@ def _measure(
         for done, (file, outcome) in enumerate(index.learn(unknown), known + 1):
             outcomes[file] = outcome
             on_progress(done)
-    return [outcome for file in files if (outcome := outcomes[file]) is not None]
+    return [found for file in files if (found := outcomes[file]) is not None]
 
 
 class _Index:

@@ -23,7 +23,7 @@ def draw(
     scale = min(1.0, longest_side / max(pixels.shape[:2])) if longest_side else 1.0
     picture = Image.fromarray(resize(pixels, scale)[..., ::-1])
     pen = ImageDraw.Draw(picture)
-    line = max(2, max(picture.size) // 400)
+    line = max(2, round(max(picture.size) ** 0.5 / 7))
     font = ImageFont.load_default(6 * line)
     for name, score, bbox in reversed(detections):
         x, y, width, height = (value * scale for value in bbox)

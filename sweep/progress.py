@@ -64,11 +64,9 @@ class TrialProgress:
         if update.state == "running":
             self._show_running(job, update, row)
             return
-        row.first_seen = None
         status = ", ".join(filter(None, [update.state, outcome]))
-        if self._on_terminal and update.state != "retrying":
-            # Ended trials scroll away, so that a long grid's live ones stay on the screen.
-            self._bars.remove_task(self._rows.pop(job.key).bar)
+        # Only running trials have a bar, so that a long grid fits on the screen.
+        self._bars.remove_task(self._rows.pop(job.key).bar)
         say(f"{job.name}: {status}{'. ' * bool(update.cause)}{update.cause}")
 
     def tick(self) -> None:

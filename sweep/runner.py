@@ -60,9 +60,8 @@ class Runner:
         wanted = list(trials)
         left = [trial for trial in wanted if not self._is_settled(trial, split, stoppable)]
         if split == "val" and len(left) < len(wanted):
-            say(
-                f"Kept from before: {len(wanted) - len(left)} of {counted(len(wanted), 'training')}."
-            )
+            kept = len(wanted) - len(left)
+            say(f"Kept from before: {kept} of {counted(len(wanted), 'training')}.")
         if not left:
             return
         probe = f"probe-{uuid.uuid4().hex}"

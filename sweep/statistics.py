@@ -35,7 +35,7 @@ class Estimate(NamedTuple):
 
 
 def resampling_weights(units: Sequence[Hashable]) -> NDArray[np.int32]:
-    """How often each frame is drawn in each resample, when frames of one unit are drawn together."""
+    """How often each frame is drawn in each resample, when a unit's frames are drawn together."""
     numbers = {unit: number for number, unit in enumerate(dict.fromkeys(units))}
     count = len(numbers)
     draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)

@@ -83,7 +83,7 @@ class Store:
     def clear_partial_files(self, folder: str) -> None:
         """Remove what a killed writer left."""
         if not self._s3:
-            for path in Path(self._path(folder)).rglob(f".*{PARTIAL_SUFFIX}"):
+            for path in Path(self._path(folder)).rglob(f".{'[0-9a-f]' * 32}{PARTIAL_SUFFIX}"):
                 path.unlink(missing_ok=True)
 
     def _path(self, name: str) -> str:

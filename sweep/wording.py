@@ -1,6 +1,5 @@
 """The plan and the outcome, in sentences."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterator
 
@@ -42,9 +41,10 @@ def describe_plan(plan: Plan, result: Result) -> str:
             f"{', '.join(map(str, suggested_thresholds(scores)))} here."
         )
     shared = " (those with the same images train once)" * (len(plan.trainings) < len(plan.trials))
+    recipe = result["recipe"]
     lines.append(
-        f"{counted(len(plan.trials), 'trial')}, {counted(len(plan.trainings), 'training')}{shared}: "
-        f"{_setting(result)}, {result['recipe']['backbone']}, batch {result['recipe']['batch_size']}, "
+        f"{counted(len(plan.trials), 'trial')}, {counted(len(plan.trainings), 'training')}"
+        f"{shared}: {_setting(result)}, {recipe['backbone']}, batch {recipe['batch_size']}, "
         f"equal {result['budget']}."
     )
     return "\n\n".join([str(percentiles), str(subsets_table(result)), "\n".join(lines)])
@@ -62,11 +62,12 @@ def verdict_sentence(result: Result, verdict: Verdict) -> str:
     against = f"{gain or 0:+.2f} AP against the unfiltered set"
     if interval is None:
         seen = "" if gain is None else f"BT={verdict['bt']} scored {against}, but "
-        return f"Whether filtering helps is untested ({setting}): {seen}{_WHY_UNTESTED[verdict['lacks']]}."
+        reason = _WHY_UNTESTED[verdict["lacks"]]
+        return f"Whether filtering helps is untested ({setting}): {seen}{reason}."
     finding = {"helps": "helps", "hurts": "hurts"}.get(verdict["finding"], "has no clear effect")
     return (
-        f"The best filtering threshold, BT={verdict['bt']}, {finding}: {against}, with a 95% "
-        f"interval of {interval[0]:+.2f} to {interval[1]:+.2f} ({setting})."
+        f"The best filtering threshold, BT={verdict['bt']}, {finding}: "
+        f"{against}{_with_interval(interval)} ({setting})."
     )
 
 
@@ -74,35 +75,32 @@ def verdict_notes(result: Result) -> Iterator[str]:
     verdict = result["verdict"]
     assert verdict
     if verdict["finding"] == "no_clear_effect" and verdict["interval"]:
-        low, high = verdict["interval"]
-        yield f"A gain of up to {high:.2f} AP, or a loss of up to {abs(low):.2f}, could have been missed."
+        loss, gain = map(abs, verdict["interval"])
+        yield f"A gain of up to {gain:.2f} AP, or a loss of {loss:.2f}, could have been missed."
     if control := verdict.get("over_control"):
-        interval = control["interval"]
-        span = (
-            f", with a 95% interval of {interval[0]:+.2f} to {interval[1]:+.2f}" if interval else ""
-        )
-        yield f"Filtered minus control, a random subset of the same size: {control['gain']:+.2f} AP{span}."
+        lead = f"{control['gain']:+.2f} AP{_with_interval(control['interval'])}"
+        yield f"Filtered minus control, a random subset of the same size: {lead}."
     if verdict.get("lacks") == "seeds":
-        command = shlex.join([*shlex.split(result["command"]), "--seeds", "3"])
-        yield f"To add seeds, keeping what is trained: {command}"
+        yield f"To add seeds, keeping what is trained: {result['command']} --seeds 3"
 
 
 def winner_notes(result: Result) -> Iterator[str]:
     best = result["best"]
     assert best
     presence = best["presence"]
-    at = f"confidence {presence['confidence']:.2f}, chosen by {presence['chosen_by']}-level F1 on validation"
+    level = presence["chosen_by"]
+    at = f"confidence {presence['confidence']:.2f}, chosen by {level}-level F1 on validation"
     if best["test"] is None:
         yield "The dataset has no test split, so the sweep ends at the choice."
         yield f"A frame counts as present from {at}."
     elif presence["test_frames"]:
         yield f"Present or not, per test frame: {_figures(presence['test_frames'])} ({at})."
     elif presence["test_boxes"]:
-        split = "Validation" if presence["chosen_by"] == "box" else "Test"
+        split = "Validation" if level == "box" else "Test"
         yield f"{split} has no empty frames, so the frame-level figures cannot be measured."
         yield f"Per test box, at IoU 0.5: {_figures(presence['test_boxes'])} ({at})."
     if result["tested_models"] > 1:
-        yield f"{result['tested_models']} models of this run folder have been run on the test split."
+        yield f"{result['tested_models']} models in this folder have been run on the test split."
     for kind in (Kind.copy_across_splits, Kind.group_across_splits):
         if count := result["dataset"]["problem_counts"].get(kind.name):
             yield f"{kind.value}: {count:,}."
@@ -127,5 +125,9 @@ def _sizes(plan: Plan, score_size: int | None) -> str:
     return text
 
 
+def _with_interval(interval: list[float] | None) -> str:
+    return f", with a 95% interval of {interval[0]:+.2f} to {interval[1]:+.2f}" if interval else ""
+
+
 def _figures(figures: Figures) -> str:
-    return f"precision {figures['precision']:.3f}, recall {figures['recall']:.3f}, F1 {figures['f1']:.3f}"
+    return "precision {precision:.3f}, recall {recall:.3f}, F1 {f1:.3f}".format(**figures)

@@ -9,6 +9,7 @@ settings.load_profile("seeded")
 
 _USERS_SETTINGS = ("RAY_ADDRESS", "SWEEP_DATA", "SWEEP_STORAGE", "MLFLOW_TRACKING_URI")
 os.environ.update(
+    OMP_NUM_THREADS="1",  # on a busy machine, torch's threads wait for each other
     MLFLOW_DISABLE_TELEMETRY="true",
     RAY_USAGE_STATS_ENABLED="0",
     RAY_USAGE_STATS_REPORT_URL="off:",

@@ -56,7 +56,7 @@ def test_installed_elsewhere_it_goes_from_labels_to_frames_csv(source, scenes, t
     call(sys.executable, "-m", "venv", "--without-pip", venv)
     call(BIN / "pip", "--python", venv / "bin/python", "install", "--no-deps", requirement)
     shutil.rmtree(copy)
-    # Borrow the dependencies. Their folder's own .pth files, which lead to the checkout, stay unread.
+    # Borrow the dependencies. Their own .pth files, which lead to the checkout, stay unread.
     write(
         next(venv.glob("lib/*/site-packages")) / "dependencies.pth", sysconfig.get_path("purelib")
     )

@@ -86,6 +86,9 @@ def check_dataset(path: Path, options: DataOptions) -> Checked:
     if group_of:
         found = {s: [f._replace(group=group_of(f.name)) for f in found[s]] for s in found}
     splits, drawn = _complete(found, listing, options.split_seed)
+    if "test" in splits and not count_boxes(splits["test"]):
+        listing.report(Kind.unused_split, "test", "it has no box, so nothing can be tested on it")
+        del splits["test"]
     names = (box.name for frames in splits.values() for frame in frames for box in frame.boxes)
     dataset = Dataset(
         root=root,

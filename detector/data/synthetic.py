@@ -24,7 +24,7 @@ _CLASS_IDS = {"food": 1, "beverage": 2}
 # BGR.
 _FOODS = [(40, 70, 200), (60, 160, 70), (70, 190, 235), (50, 90, 140), (60, 130, 235)]
 _DRINKS = [(25, 45, 75), (40, 160, 250), (225, 235, 240), (60, 40, 160), (225, 200, 150)]
-# A log-normal trail length and the noise, fitted so that the scores spread like the paper's Table 2.
+# A log-normal trail length and the noise, fitted so that scores spread like the paper's Table 2.
 _TRAIL_MEDIAN, _TRAIL_SPREAD, _NOISE = 10.5, 0.5, 1.4
 
 

@@ -54,7 +54,8 @@ class _FoldedBlock:
 
 class _FoldedConv:
     def __init__(self, conv: nn.Module, norm: FrozenBatchNorm2d, dtype: torch.dtype) -> None:
-        assert isinstance(conv, nn.Conv2d)
+        assert isinstance(conv, nn.Conv2d) and isinstance(conv.padding, tuple)
+        self._geometry = conv.stride, conv.padding
         scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
         self._conv = conv
         self._scale = scale.view(-1, 1, 1, 1)
@@ -62,7 +63,7 @@ class _FoldedConv:
         self._frozen = None if conv.weight.requires_grad else (conv.weight * self._scale).to(dtype)
 
     def __call__(self, x: Tensor) -> Tensor:
-        weight, geometry = self._conv.weight, (self._conv.stride, self._conv.padding)
+        weight, geometry = self._conv.weight, self._geometry
         if self._frozen is not None:
             return conv2d(x, self._frozen, self._shift, *geometry)
         # Scale whichever is smaller: with small images, deep layers have more weights than outputs.

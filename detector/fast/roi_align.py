@@ -14,7 +14,7 @@ def pyramid_roi_align(
     size: int,
     samples: int,
 ) -> Tensor:
-    """Pool each image's `boxes` from their `levels` of `features`, to (boxes, channels, size, size)."""
+    """Pool each image's `boxes` from their `levels`, to (boxes, channels, size, size)."""
     channels = features[0].shape[1]
     table = torch.cat([level.permute(0, 2, 3, 1).reshape(-1, channels) for level in features])
     shapes = torch.tensor([level.shape[2:] for level in features])

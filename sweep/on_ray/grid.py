@@ -4,9 +4,11 @@ Tune places, retries and stops them. What counts as done is decided by the recor
 sweep resumes by running a new grid over the jobs that are left.
 """
 
+import pickle
 import tempfile
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from ray import tune
@@ -129,7 +131,9 @@ class _Listener(tune.Callback):
 
 
 def _cause(trial: Trial) -> str:
-    error = trial.get_pickled_error()
+    # Tune's own getter looks in a copy that is only made later.
+    file = trial.pickled_error_file
+    error = pickle.loads(Path(file).read_bytes()) if file else None
     if isinstance(error, RayTaskError):
         return f"{type(error.cause).__name__}: {error.cause}"
     return "Its process or node was lost. If memory ran out, lower --micro-batch."

@@ -3,6 +3,7 @@
 Runs are found again by a tag, and nothing is logged twice, so any attempt can simply be repeated.
 """
 
+import math
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -28,6 +29,8 @@ class Wanted:
     """The parent's key."""
     params: Mapping[str, object] = field(default_factory=dict)
     tags: Mapping[str, object] = field(default_factory=dict)
+    first_metric: str | None = None
+    """Compare plots the metric that was logged first, so this one's place is held with a NaN."""
     metrics: Mapping[str, float] = field(default_factory=dict)
     curves: Mapping[str, list[list[float]]] = field(default_factory=dict)
     upload: Callable[["MlflowClient", str], None] | None = None
@@ -174,6 +177,8 @@ class Mirror:
         if run.parent and (parent_id := self.run_id(run.parent)):
             tags["mlflow.parentRunId"] = parent_id
         created = client.create_run(self.experiment_id, tags=tags, run_name=run.name)
+        if run.first_metric:
+            client.log_metric(created.info.run_id, run.first_metric, math.nan)
         self._logged[key] = _Logged(created.info.run_id, "RUNNING", {}, tags, {})
         return self._logged[key]
 

@@ -1,18 +1,20 @@
-"""A sweep as MLflow runs: one parent, and a child for each trial. docs/outputs.md lists the keys."""
+"""A sweep as MLflow runs: a parent, and a child for each trial. docs/outputs.md has the keys."""
 
 import re
 from collections import defaultdict
 from dataclasses import replace
 from typing import TYPE_CHECKING
+from urllib.parse import urlencode
 
 from blur.command import say
 from blur.files import fingerprint
+from detector.data.dataset import count_boxes
 from detector.evaluation import Metrics
 from sweep.job import Update, split_key
 from sweep.options import Sweep
 from sweep.plan import Plan, Trial
 from sweep.report.page import render_report
-from sweep.result import REPORT_FILE, Result, planned_trial
+from sweep.result import REPORT_FILE, Result
 from sweep.run_folder import RunFolder
 from sweep.tracking.artifacts import upload
 from sweep.tracking.mirror import Mirror, Status, Wanted
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 
 _STATUSES: dict[str, Status] = {"done": "FINISHED", "failed": "FAILED", "stopped": "KILLED"}
 _SECONDS_TO_CLOSE_RUNS = 4
+_HEADLINE = "AP"
 
 
 class Tracker:
@@ -48,7 +51,7 @@ class Tracker:
         parent = Wanted(
             name=folder.path.name + label,
             status="RUNNING",
-            params=self._shared | result["recipe"],
+            params=self._shared | _recipe_params(result["recipe"]),
             tags=self._shared_tags | {"command": result["command"][:5000]},
         )
         self._want(self._parent, parent)
@@ -81,7 +84,7 @@ class Tracker:
                 }
             if history and is_done:
                 final = records.metrics(self._val)
-                metrics |= {"AP": final["ap"]} | _named("val", final)
+                metrics |= {_HEADLINE: final["ap"]} | _named("val", final)
                 curves["val/ap"] = [*curves["val/ap"], [history.step, metrics.pop("val/ap")]]
             status = _STATUSES.get(update.state, "RUNNING")
             self._want(
@@ -119,17 +122,22 @@ class Tracker:
         self._want(self._parent, parent)
         if self._mirror.trouble or not self._mirror.flush():
             say(
-                f"warning: MLflow at {self.store} is not up to date: {self._mirror.trouble}. Once it "
-                "works, the same command fills it in, and trains nothing again."
+                f"warning: MLflow at {self.store} is not up to date: {self._mirror.trouble}. "
+                "Once it works, the same command fills it in without training again."
             )
 
     def directions(self) -> str:
         command, address = self.store.ui()
         lines = [f"MLflow:  {command or address}"]
-        if experiment := self._mirror.experiment_id:
-            lines.append(
-                f"  runs:  {address}/#/experiments/{experiment}/runs?workflowType=machine_learning"
-            )
+        if parent := self._mirror.run_id(self._parent):
+            runs = f"{address}/#/experiments/{self._mirror.experiment_id}/runs"
+            # Sorted by anything but date, the table lists children instead of folding them away.
+            view = {
+                "workflowType": "machine_learning",
+                "orderByKey": f"metrics.`{_HEADLINE}`",
+                "searchFilter": f"tags.mlflow.parentRunId='{parent}'",
+            }
+            lines += [f"  trials:  {runs}?{urlencode(view)}", f"  verdict: {runs}/{parent}"]
         return "\n".join(lines)
 
     def _report_for(self, client: "MlflowClient", run_id: str, result: Result) -> str:
@@ -140,27 +148,30 @@ class Tracker:
         return render_report(self._folder, result, self._plan.dataset, pictures=False)
 
     def _new_child(self, trial: Trial) -> Wanted:
-        planned = planned_trial(trial)
-        boxes = {
-            f"train/boxes/{_safe(name)}": count for name, count in planned["train_boxes"].items()
-        }
-        sizes = {"train_images": planned["train_images"], "steps": planned["steps"]}
-        params = {"bt": trial.bt, "seed": trial.seed, "arm": trial.arm, **self._shared}
+        training = trial.training
+        # Compare's plots start from the parameter that sorts first, so none may sort before `bt`.
+        params = {"bt": trial.bt, "seed": trial.seed, "subset": trial.arm, **self._shared}
+        sizes = {"train_images": len(training.frames), "steps": training.steps}
         return Wanted(
             name=trial.name,
             status="RUNNING",
             parent=self._parent,
-            params=params | trial.training.recipe.as_dict() | sizes,
-            tags=self._shared_tags | {"training": trial.training.key},
-            metrics=boxes,
+            params=params | sizes | _recipe_params(training.recipe.as_dict()),
+            tags=self._shared_tags | {"training": training.key},
+            first_metric=_HEADLINE,
+            metrics={f"train/boxes/{_safe(n)}": c for n, c in count_boxes(training.frames).items()},
         )
 
     def _key(self, trial: Trial) -> str:
-        return fingerprint([self._parent, trial.bt, trial.arm, trial.training.key])
+        return fingerprint([self._parent, trial.name, trial.training.key])
 
     def _want(self, key: str, run: Wanted) -> None:
         self._wanted[key] = run
         self._mirror.want(key, run)
+
+
+def _recipe_params(recipe: dict[str, object]) -> dict[str, object]:
+    return {f"recipe/{name}": value for name, value in recipe.items() if value is not None}
 
 
 def _named(split: str, metrics: Metrics) -> dict[str, float]:

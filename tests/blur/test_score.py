@@ -86,6 +86,7 @@ def test_a_grey_jpeg_and_one_with_a_trailer_are_whole():
     assert np.array_equal(decode(whole + b"a phone's video").pixels, decode(whole).pixels)
 
 
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_too_many_pixels_are_refused():
     buffer = io.BytesIO()
     Image.new("1", (13_000, 13_000)).save(buffer, "PNG")

@@ -32,7 +32,8 @@ assert ray("up", "-y", "--no-config-cache", "--disable-usage-stats").wait() == 0
 two_nodes = "import ray, time\nray.init()\nwhile len(ray.nodes()) < 2: time.sleep(1)"
 assert ray("exec", shlex.join(["python", "-c", two_nodes]), log="wait").wait(180) == 0
 
-sweep = ray("exec", shlex.join(["python", "-m", "sweep.run", *sys.argv[1:]]), log="sweep")
+command = shlex.join(["python", "-m", "sweep.run", *sys.argv[1:]])
+sweep = ray("exec", f"{command} 2> {TEST}/sweep.log")
 wait_until(worker_has_a_checkpoint, pause=0.2)
 os.kill(int(Path("/run/worker.pid").read_text()), signal.SIGKILL)
 assert sweep.wait(300) == 0

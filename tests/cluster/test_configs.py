@@ -53,7 +53,8 @@ def test_rays_aws_provider_starts_and_ends_five_gpus_on_moto(monkeypatch):
         config = commands._bootstrap_config(edited, no_config_cache=True)
         provider = AWSNodeProvider(config["provider"], config["cluster_name"])
         for name, kind in config["available_node_types"].items():
-            provider.create_node(kind["node_config"], {"kind": name}, kind["max_workers"] or 1)
+            for _ in range(kind["max_workers"] or 1):
+                provider.create_node(kind["node_config"], {"kind": name}, 1)
 
         instances = list(ec2.instances.all())
         profiles = sorted(i.iam_instance_profile["Arn"].rpartition("/")[2] for i in instances)

@@ -70,3 +70,8 @@ def test_leaks_between_supplied_splits_are_reported(tmp_path):
     checked = check(tmp_path, group_by="^(p[0-9])_")
     assert kinds(checked) == ["copy_across_splits", "group_across_splits"]
     assert [problem.file for problem in checked.problems] == ["val/p3_a.jpg", "val/p1_b.jpg"]
+
+
+def test_a_test_split_with_no_box_is_no_test(tmp_path):
+    checked = check(write_coco(tmp_path, CLEAN | {"test": [Photo("f", [])]}))
+    assert (list(checked.usable().splits), kinds(checked)) == (["train", "val"], ["unused_split"])

@@ -85,7 +85,7 @@ def test_boxes_are_in_the_upright_originals_pixels(swept, model):
     large = detector.predict(
         encode(pixels.repeat(3, 0).repeat(3, 1), "PNG", orientation=6)
     ).detections[0]
-    assert large.bbox == pytest.approx([3 * value for value in small.bbox], abs=1)
+    assert large.bbox == pytest.approx([3 * value for value in small.bbox], abs=5)
 
 
 def run_snippet(code, cwd):

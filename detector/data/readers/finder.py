@@ -72,11 +72,11 @@ class ImageFinder:
                 return [exact]
             if found := fitting(self._by_key.get(plain_folders(parts_of(start)) + key, ())):
                 return found
-        for start in range(len(key)):
-            if found := fitting(self._by_tail.get(key[start:], ())):
+        for dropped in range(len(key)):
+            if found := fitting(self._by_tail.get(key[dropped:], ())):
                 return found
             # Another computer's folders may be dropped, but not one of this dataset's own.
-            if start == len(key) - 2 and key[start] in self._folders:
+            if dropped == len(key) - 2 and key[dropped] in self._folders:
                 break
         return []
 

@@ -104,7 +104,7 @@ def _refuse_if_mostly_unlabelled(
             raise DatasetError(
                 root,
                 f"{count:,} of {total:,} {split}images have no label file, so the labels seem to "
-                "be missing. Put images/a.jpg's in labels/a.txt; for an empty frame, an empty file.",
+                "be missing. Put images/a.jpg's in labels/a.txt, which is empty for no box.",
             )
 
 

@@ -50,10 +50,12 @@ def find_config(root: Path, files: Sequence[str]) -> YoloConfig | None:
             configs.append(_parse(root, file, document))
         elif meant:
             raise DatasetError(root / file, "it has no `names`. Add the list of class names.")
-    depth = min((config.file.count("/") for config in configs), default=0)
-    first, *others = [config for config in configs if config.file.count("/") == depth] or [None]
+    if not configs:
+        return None
+    depth = min(config.file.count("/") for config in configs)
+    first, *others = (config for config in configs if config.file.count("/") == depth)
     for other in others:
-        if first and other and (other.names, other.sources) != (first.names, first.sources):
+        if (other.names, other.sources) != (first.names, first.sources):
             message = f"both {first.file} and {other.file} describe a dataset. Give the one to use."
             raise DatasetError(root, message)
     return first
