@@ -64,7 +64,11 @@ class Runner:
             say(f"Kept from before: {kept} of {counted(len(wanted), 'training')}.")
         if not left:
             return
-        probe = f"probe-{uuid.uuid4().hex}"
+        prefix = f"probe-{self._folder.id}-"
+        for name in self._storage.names(""):
+            if name.startswith(prefix):  # left by a killed driver
+                self._storage.delete(name)
+        probe = prefix + uuid.uuid4().hex
         self._storage.write(probe, b"")
         try:
             self._run([self._job(trial, split, probe) for trial in left], stoppable)

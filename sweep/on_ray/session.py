@@ -9,11 +9,12 @@ import socket
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+import psutil
 import ray
 from ray._private import ray_constants
 from ray._private.services import canonicalize_bootstrap_address
@@ -23,6 +24,7 @@ import blur
 import detector
 import sweep
 from blur.errors import InputError
+from sweep.on_ray.reaper import reaped
 from sweep.resources import Node
 
 # Jobs pass only descriptions and single files through Ray's object store.
@@ -72,10 +74,13 @@ def private_ray(machine: Node) -> Iterator[None]:
         _REAL_HOME: str(Path.home()),
     }
     clusters_were_on, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
-    with tempfile.TemporaryDirectory(prefix="blursweep-") as home, _environment(private):
+    with ExitStack() as stack:
+        home = stack.enter_context(tempfile.TemporaryDirectory(prefix="blursweep-"))
+        stack.enter_context(_environment(private))
         # Without this file in its home, Ray asks three metadata addresses which cloud it is on.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         AuthenticationTokenLoader.instance().reset_cache()
+        not_rays = set(psutil.Process().children(recursive=True))
         try:
             with _environment({"HOME": home}):
                 _init(
@@ -85,6 +90,8 @@ def private_ray(machine: Node) -> Iterator[None]:
                     object_store_memory=_OBJECT_STORE_BYTES,
                     include_dashboard=False,
                 )
+            rays = set(psutil.Process().children(recursive=True)) - not_rays
+            stack.enter_context(reaped(rays, home))
             yield
         finally:
             ray.shutdown()

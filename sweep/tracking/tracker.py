@@ -181,6 +181,6 @@ def _named(split: str, metrics: Metrics) -> dict[str, float]:
 
 
 def _safe(name: str) -> str:
-    """A class's name as MLflow accepts it. One that had to change gets a suffix, to stay its own."""
+    """A class's name as MLflow accepts it. A changed one gets a suffix, to stay distinct."""
     plain = re.sub(r"[^\w -]", "_", name).strip()[:100]
     return name if name and plain == name else f"{plain}-{fingerprint(name)[:6]}"

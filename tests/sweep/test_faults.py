@@ -91,7 +91,7 @@ def assert_all_end(processes):
             return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
 
     assert processes
-    wait_until(lambda: not any(map(is_alive, processes)), seconds=90)
+    wait_until(lambda: not any(map(is_alive, processes)), seconds=20)
 
 
 def mlflow_runs(uri):

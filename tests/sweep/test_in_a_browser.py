@@ -92,12 +92,13 @@ def test_from_the_printed_command_to_ap_against_bt_in_mlflow(swept, tmp_path):
         axes = page.locator(".axis-title").all_text_contents()
         assert (axes[0], axes[-1]) == ("bt", "AP")
         page.get_by_role("tab", name="Scatter Plot").click()
-        page.locator(".scatterlayer .point").first.wait_for()
         assert [page.locator(title).text_content() for title in (".xtitle", ".ytitle")] == [
             "bt",
             "AP",
         ]
-        expect(page.locator(".scatterlayer .point")).to_have_count(12)
+        plot = page.locator(".js-plotly-plot", has=page.locator(".xtitle"))
+        drawn = plot.evaluate("plot => plot.data.flatMap(d => d.x.map((x, n) => [+x, +d.y[n]]))")
+        assert sorted(drawn) == sorted([t["bt"], t["val"]["ap"]] for t in swept.result["trials"])
         page.screenshot(path=tmp_path / "compare.png")
 
         page.goto(printed["verdict"].replace(":5000", f":{port}"))
