@@ -39,6 +39,9 @@ class StockTrainer:
             loss = torch.stack(list(losses.values())).sum()
             self._optimizer.zero_grad()
             scaler.scale(loss).backward()
+            if self._recipe.max_grad_norm:
+                scaler.unscale_(self._optimizer)
+                torch.nn.utils.clip_grad_norm_(self.model.parameters(), self._recipe.max_grad_norm)
             scaler.step(self._optimizer)
             scaler.update()
             yield loss.item()

@@ -16,6 +16,7 @@ from typing import TypeVar
 import tyro
 
 from blur.errors import InputError, WorkError
+from blur.memory import reuse_freed_memory
 
 Options = TypeVar("Options")
 
@@ -33,6 +34,7 @@ def run_command(
     """Parse the flags, call `main` and return the exit status."""
     style = tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone
     received = _interrupt_on_signals()
+    reuse_freed_memory()
     try:
         return main(tyro.cli(options_type, args=argv, prog=prog, config=style))
     except KeyboardInterrupt:

@@ -52,6 +52,7 @@ class Network:
         self.model = model
         self.dtype = dtype
         self.device = next(model.parameters()).device
+        self._pools_by_gathering = self.device.type == "cpu"  # unmeasured on a GPU
         self._strides = shape.strides
         self._resnet = FoldedResNet(model.backbone.body, dtype)
         pool = model.roi_heads.box_roi_pool
@@ -121,7 +122,7 @@ class Network:
         self, images: ImageList, features: list[Tensor], rois: list[Tensor]
     ) -> tuple[Tensor, Tensor]:
         heads, levels = self.model.roi_heads, features[: len(self._strides)]
-        if self.device.type == "cpu":
+        if self._pools_by_gathering:
             pooled = pyramid_roi_align(
                 levels,
                 rois,

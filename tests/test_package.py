@@ -84,3 +84,15 @@ def test_installed_elsewhere_it_goes_from_labels_to_frames_csv(source, scenes, t
     )
     call(program, "predict", "run/model", scenes / "test", "--out", "found", cwd=tmp_path)
     assert len((tmp_path / "found/frames.csv").read_text().splitlines()) == 17
+
+
+@pytest.mark.parametrize(
+    ("module", "unwanted"),
+    [
+        ("benchmarks.gpu", {"ray", "mlflow", "pycocotools", "cv2", "tyro", "rich", "safetensors"}),
+        ("detector.pyfunc", {"ray", "mlflow", "pycocotools", "tyro", "rich"}),
+    ],
+)
+def test_what_must_run_with_little_installed(module, unwanted):
+    script = f"import sys; sys.modules.update(dict.fromkeys({unwanted})); import {module}"
+    call(sys.executable, "-c", script, cwd=PROJECT)

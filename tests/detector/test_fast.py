@@ -4,7 +4,10 @@ from torchvision.ops import MultiScaleRoIAlign
 from torchvision.ops.poolers import LevelMapper
 
 from benchmarks.parity import CHECKS, assert_same_with_gradients
+from benchmarks.stock import random_samples
 from detector.fast.roi_align import pyramid_roi_align
+from detector.recipe import PRESETS
+from detector.training import Trainer
 
 
 @pytest.mark.parametrize("device", ["cpu", *["cuda"] * torch.cuda.is_available()])
@@ -30,3 +33,15 @@ def test_roi_align_is_torchvisions(seed):
     )
     torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
     assert_same_with_gradients([ours], [theirs], features)
+
+
+def test_the_gpus_path_through_roi_align_gives_the_same_losses(monkeypatch):
+    recipe = PRESETS["quick"].changed(weights="none", precision="full")
+    network = Trainer(recipe, classes=2, seed=0, weights=None, device=torch.device("cpu")).network
+    samples = random_samples([(192, 250), (200, 192)], boxes=[2, 3])
+    losses = []
+    for pools_by_gathering in (True, False):
+        monkeypatch.setattr(network, "_pools_by_gathering", pools_by_gathering)
+        torch.manual_seed(0)
+        losses.append(network.losses(samples))
+    torch.testing.assert_close(*losses)
