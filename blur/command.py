@@ -3,6 +3,7 @@
 import atexit
 import errno
 import gc
+import io
 import os
 import re
 import signal
@@ -35,6 +36,8 @@ def run_command(
     style = tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone
     received = _interrupt_on_signals()
     reuse_freed_memory()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a class's name need not fit the locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return main(tyro.cli(options_type, args=argv, prog=prog, config=style))
     except KeyboardInterrupt:

@@ -31,12 +31,16 @@ class Machines(ExitStack):
             return self._compute.gpus_per_trial > 0
         return any(node.gpus for node in (self._nodes if may_connect else [self._this_machine]))
 
+    @property
+    def can_grow(self) -> bool:
+        return not all(node.is_up for node in self._nodes)
+
     @cached_property
     def resources(self) -> Resources:
         request = choose_resources(self._compute, self._nodes)
         live = [node for node in self._nodes if node.is_up]
         cpus, gpus = sum(node.cpus for node in live), sum(node.gpus for node in live)
-        growth = ", and can add more" * (live != self._nodes)
+        growth = ", and can add more" * self.can_grow
         say(
             f"Ray has {counted(len(live), 'node')} with {cpus:g} CPU and {gpus:g} GPU{growth}. "
             f"Each trial gets {request}."

@@ -25,7 +25,8 @@ class _Row:
 
 
 class TrialProgress:
-    def __init__(self, jobs: list[Job]) -> None:
+    def __init__(self, jobs: list[Job], *, can_grow: bool) -> None:
+        self._can_grow = can_grow
         self._on_terminal = sys.stderr.isatty()
         self._bars = Progress(
             TextColumn("{task.description}", markup=False),
@@ -39,9 +40,8 @@ class TrialProgress:
         self._request = jobs[0].resources
         self._names = {job.key: printable(job.name) for job in jobs}
         self._rows: dict[str, _Row] = {}
-        self._running: set[str] = set()
         self._waiting = set(self._names)
-        self._idle_since: float | None = time.monotonic()
+        self._changed_at: float | None = time.monotonic()
 
     def __enter__(self) -> "TrialProgress":
         if self._on_terminal:
@@ -58,9 +58,9 @@ class TrialProgress:
             bar = self._bars.add_task(self._names[job.key], total=job.training.steps, status="")
             self._rows[job.key] = _Row(bar)
         row = self._rows[job.key]
+        if update.state != "running" or job.key in self._waiting:
+            self._changed_at = time.monotonic()
         (self._waiting.add if update.state == "retrying" else self._waiting.discard)(job.key)
-        (self._running.add if update.state == "running" else self._running.discard)(job.key)
-        self._idle_since = None if self._running else time.monotonic()
         if update.state == "running":
             self._show_running(job, update, row)
             return
@@ -70,10 +70,13 @@ class TrialProgress:
         say(f"{job.name}: {status}{'. ' * bool(update.cause)}{update.cause}")
 
     def tick(self) -> None:
-        idle = time.monotonic() - self._idle_since if self._idle_since else 0
-        if self._waiting and idle > _SECONDS_BEFORE_WAITING_IS_TOLD:
-            self._idle_since = None
-            say(f"Waiting for a node with {self._request} free. An autoscaler takes some minutes.")
+        """Say so, once, when trials wait for anything but their turn."""
+        since = time.monotonic() - self._changed_at if self._changed_at else 0
+        is_held_up = self._waiting and (self._can_grow or not self._rows)
+        if is_held_up and since > _SECONDS_BEFORE_WAITING_IS_TOLD:
+            self._changed_at = None
+            source = "the autoscaler to add a node" if self._can_grow else "a node"
+            say(f"Waiting for {source} with {self._request} free: {len(self._waiting)} to start.")
 
     def _show_running(self, job: Job, update: Update, row: _Row) -> None:
         history, now = update.history, time.monotonic()

@@ -3,8 +3,9 @@
 import json
 import zlib
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
+from zipfile import BadZipFile
 
 from detector.evaluation import Evaluation, Metrics
 from detector.matches import Matches
@@ -27,6 +28,8 @@ class History:
     """Spent in training and evaluating."""
     device: str = ""
     host: str = ""
+    weights_checksum: int | None = None
+    """Set once training has ended."""
 
 
 class SplitKey(NamedTuple):
@@ -61,8 +64,24 @@ class Records:
         for name in self._store.names(self.folder):
             self._store.delete(f"{self.folder}/{name}")
         self._store.write(self._weights, weights)
-        self._store.write(self._history, _json(asdict(history)))
+        ended = replace(history, weights_checksum=zlib.crc32(weights))
+        self._store.write(self._history, _json(asdict(ended)))
         self._delete_checkpoints(but=[])
+
+    def discard_damaged(self, split: SplitKey) -> None:
+        """Count a training or its evaluation as not done, if its files are not as they were."""
+        try:
+            if self.is_trained() and self.history().weights_checksum != zlib.crc32(self.weights()):
+                self._store.delete(self._history)
+        except (ValueError, TypeError):
+            self._store.delete(self._history)
+        try:
+            if self.is_done(split):
+                self.evaluation(split)
+                json.loads(self._store.read(self.predictions_file(split)))
+        except (ValueError, EOFError, BadZipFile, zlib.error):
+            for name in reversed(self._evaluation_files(split)):
+                self._store.delete(name)
 
     def predictions_file(self, split: SplitKey) -> str:
         return self._evaluation_files(split)[0]

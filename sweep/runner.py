@@ -79,9 +79,13 @@ class Runner:
     def _is_settled(self, trial: Trial, split: Split, stoppable: Collection[str]) -> bool:
         key = trial.training.key
         here, there = self._folder.records(key), Records(self._storage, key)
-        if not here.is_trained():
-            there.copy_to(here)
-        if here.is_done(split_key(self._plan.dataset, split)):
+        wanted = split_key(self._plan.dataset, split)
+        here.discard_damaged(wanted)
+        if not here.is_done(wanted):
+            there.discard_damaged(wanted)
+            if not here.is_trained():
+                there.copy_to(here)
+        if here.is_done(wanted):
             if split == "val":
                 self._on_update(key, Update(state="done"))
             return True
@@ -121,7 +125,7 @@ class Runner:
             if refusals:
                 raise InputError(refusals[0])
 
-        with TrialProgress(jobs) as progress:
+        with TrialProgress(jobs, can_grow=self._machines.can_grow) as progress:
             self._machines.run(jobs, on_update=on_update, on_tick=on_tick, stoppable=stoppable)
         on_tick()
 

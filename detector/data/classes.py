@@ -6,6 +6,7 @@ from itertools import count
 from blur.errors import InputError
 from detector.data.inspection import NO_ID, usable_id
 from detector.data.readers.listing import Listing
+from detector.data.readers.names import class_name
 
 THE_REST = "*"
 
@@ -20,7 +21,7 @@ def rename_classes(listing: Listing, merge: Sequence[str], drop: Sequence[str]) 
         entry.boxes[:] = [
             box._replace(name=name)
             for box in entry.boxes
-            if (name := new_names.get(box.name, box.name))
+            if (name := new_names[box.name]) is not None
         ]
 
 
@@ -45,11 +46,11 @@ def _new_names(
         target, equals, names = rule.partition("=")
         if not (target.strip() and equals and names):
             raise InputError(f"--merge {rule} is not of the form NEW=OLD,OLD, as in food=egg,rice.")
-        rules.append((target.strip(), names))
+        rules.append((class_name(target), names))
 
     chosen: dict[str, str | None] = {}
     for new, names in rules:
-        for old in [names] if names in known else map(str.strip, names.split(",")):
+        for old in [names] if names in known else map(class_name, names.split(",")):
             if old not in known and old != THE_REST:
                 raise InputError(
                     f"There is no class `{old}`. Choose from: {', '.join(sorted(known))}."

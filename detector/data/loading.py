@@ -118,7 +118,7 @@ def split_table(dataset: Dataset, kind: str = "") -> Table:
     return Table(
         f"Table 1. The dataset{f' ({about})' if about else ''}",
         ["", *dataset.splits, "total"],
-        [[label, *(f"{count:,}" for count in (*row, sum(row)))] for label, row in counts],
+        [[label, *map(str, (*row, sum(row)))] for label, row in counts],
     )
 
 

@@ -7,6 +7,7 @@ import pytest
 from blur.errors import InputError
 from detector.check import main
 from detector.data.dataset import count_boxes
+from tests.support.commands import run
 from tests.support.exports import (
     CLEAN,
     WRITERS,
@@ -186,3 +187,10 @@ def test_classes_merge_and_drop(tmp_path):
     assert counts(merge=("beverage=tea", "food=egg,rice"), drop=("*",)) == wanted
     with pytest.raises(InputError, match="no class `eg`"):
         counts(merge=("food=eg",))
+
+
+def test_any_class_name_can_be_printed(tmp_path):
+    photos = [Photo("a", [("食\x1b[2J", 1, 1, 5, 5)])]
+    write_coco(tmp_path, {"train": photos, "val": [photos[0]._replace(stem="b")]})
+    printed = run("detector.check", tmp_path, env={"PYTHONIOENCODING": "ascii"}).stdout
+    assert "\\u98df\\x1b[2J boxes" in printed

@@ -104,6 +104,9 @@ COCO_QUIRKS = {
     "huge class ids": class_ids(lambda n, split: n * 10**20),
     "class ids differ by split": class_ids(lambda n, split: 3 - n if split == "val" else n),
     "parent category": lambda d, split: d["categories"].insert(0, {"id": 0, "name": "food"}),
+    "spaces around a name": lambda d, split: recode(
+        d["categories"], "name", lambda n: n + " " * len(split)
+    ),
     "string ids": image_ids(lambda n: f"image-{n}"),
     "huge image ids": image_ids(lambda n: 2**70 + n),
     "ids as text on one side": lambda d, split: recode(d["annotations"], "image_id", str),
@@ -158,6 +161,9 @@ FILE_QUIRKS = {
     "coco: UTF-16": lambda root: rewrite(root, "*.json", lambda text: text.encode("utf-16")),
     "coco: byte-order mark": lambda root: rewrite(root, "*.json", windows_text),
     "coco: valid": lambda root: rename(root, "val", lambda name: "valid"),
+    "coco: a file with no split in its name": lambda root: rename(
+        root, "*_train.json", lambda name: "all.json"
+    ),
     "coco: a stray JSON file": lambda root: write(root / "stats.json", "[1]"),
     "coco: a run folder inside": lambda root: [
         write(root / "runs/a/run.json", "{}"),

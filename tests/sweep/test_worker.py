@@ -135,3 +135,22 @@ def test_a_node_fetches_a_file_once_and_checks_it(tmp_path, monkeypatch):
     assert len(asked) == 1
     with pytest.raises(InputError, match="changed"):
         files.read(path, digest_of(b"other"))
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    ["model.safetensors", "training.json", "val-*[0-9a-f].json", "*.npz", "*.metrics.json"],
+)
+def test_a_finished_trial_with_a_damaged_file_is_done_again(scenes, tmp_path, unbroken, pattern):
+    job = make_job(scenes, tmp_path)
+    run(job)
+    records = Records(job.storage, job.key)
+    records.discard_damaged(job.split_key)
+    assert records.is_done(job.split_key)
+    (path,) = tmp_path.glob(f"trials/*/{pattern}")
+    os.truncate(path, path.stat().st_size // 2)
+    records.discard_damaged(job.split_key)
+    assert not records.is_done(job.split_key)
+    assert records.is_trained() == path.name.startswith("val-")
+    run(job)
+    assert outcome(job) == unbroken

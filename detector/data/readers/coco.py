@@ -12,7 +12,7 @@ from detector.data.problems import DatasetError, Kind
 from detector.data.readers.documents import load_json, number
 from detector.data.readers.finder import ImageFinder
 from detector.data.readers.listing import Entry, Listing
-from detector.data.readers.names import split_of_annotation_file
+from detector.data.readers.names import class_name, split_of_annotation_file
 
 _OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
 _LOOKS_LIKE_ANNOTATIONS = re.compile("annot|instances|coco|result|label", re.IGNORECASE)
@@ -31,11 +31,11 @@ def read_coco(root: Path, files: Sequence[str], finder: ImageFinder) -> Listing 
         if document is None:
             continue
         split = splits[file]
-        if split is None and "trainval" in file.lower() and read and splits[read[0]] == "test":
-            split = "train"
-        elif split is None and read and splits[read[0]]:
+        if split is None and read and splits[read[0]] == "train":
             listing.report(Kind.unused_file, file, "its name gives no split, and others do")
             continue
+        if split is None and read and splits[read[0]]:
+            split = "train"  # all that the others leave
         try:
             _add(listing, document, file, split, finder)
         except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -71,7 +71,8 @@ def _add(
 ) -> None:
     info = document.get("info")
     listing.synthetic |= isinstance(info, dict) and info.get("synthetic") is True
-    names = _by_id(document["categories"], "name", "categories")
+    declared_names = _by_id(document["categories"], "name", "categories")
+    names = {key: class_name(name) for key, name in declared_names.items()}
     for category in document["categories"]:
         listing.category_ids.setdefault(names[_id(category["id"])], category["id"])
     file_names = _by_id(document["images"], "file_name", "images")

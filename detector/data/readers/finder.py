@@ -49,7 +49,9 @@ class ImageFinder:
         if found:
             message = f"{source} may mean {found[0]} or {found[1]}"
             return Problem(Kind.ambiguous_image, name, message)
-        return Problem(Kind.missing_image, name, f"named by {source}, but not in {self.root}")
+        kinds = "" if is_image(name) else " as a JPEG, PNG, BMP, TIFF or WebP file"
+        message = f"named by {source}, but not in {self.root}{kinds}"
+        return Problem(Kind.missing_image, name, message)
 
     def _find(self, name: str, beside: str, split: Split | None) -> list[str]:
         key = _key(name)

@@ -28,6 +28,11 @@ def fold(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
+def class_name(text: str) -> str:
+    """So that names which look the same are one class."""
+    return unicodedata.normalize("NFC", text).strip()
+
+
 def parts_of(path: str) -> list[str]:
     return [part for part in re.split(r"[\\/]", path) if part not in ("", ".", "..")]
 
@@ -50,7 +55,7 @@ def split_of_path(path: str) -> Split | None:
 
 def split_of_annotation_file(path: str) -> Split | None:
     in_name = [split for word in _words(parts_of(path)[-1]) if (split := split_of_word(word))]
-    return split_of_path(path) or (in_name[-1] if in_name else None)
+    return in_name[-1] if in_name else split_of_path(path)
 
 
 def is_role(folder: str) -> bool:

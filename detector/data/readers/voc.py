@@ -12,7 +12,14 @@ from detector.data.problems import DatasetError, Kind
 from detector.data.readers.documents import load_lines, load_xml, number
 from detector.data.readers.finder import ImageFinder
 from detector.data.readers.listing import Entry, Listing
-from detector.data.readers.names import fold, is_role, parts_of, split_of_path, split_of_word
+from detector.data.readers.names import (
+    class_name,
+    fold,
+    is_role,
+    parts_of,
+    split_of_path,
+    split_of_word,
+)
 
 _IMAGE_SET = re.compile(r"(.*/)?imagesets/(?:main/)?([a-z]+)\.txt")
 
@@ -105,7 +112,7 @@ def _declared_size(annotation: Element) -> tuple[float, float] | None:
 
 
 def _box(element: Element) -> Box:
-    name = _text(element, "name")
+    name = class_name(_text(element, "name"))
     corners = [_text(element, f"bndbox/{corner}") for corner in ("xmin", "ymin", "xmax", "ymax")]
     if not name or not all(corners):
         raise ValueError("an <object> lacks its <name> or a corner of its <bndbox>")

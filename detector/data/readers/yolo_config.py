@@ -12,7 +12,7 @@ from detector.data.problems import DatasetError, Kind
 from detector.data.readers.documents import load_lines, load_yaml
 from detector.data.readers.finder import ImageFinder
 from detector.data.readers.listing import Listing
-from detector.data.readers.names import fold, parts_of, split_of_folder, split_of_word
+from detector.data.readers.names import class_name, fold, parts_of, split_of_folder, split_of_word
 
 NAMES_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 _USUAL_YAML_NAMES = ("data", "dataset")
@@ -63,7 +63,7 @@ def find_config(root: Path, files: Sequence[str]) -> YoloConfig | None:
 
 def read_names_file(root: Path, files: Sequence[str]) -> dict[int, str] | None:
     found = [file for file in files if fold(posixpath.basename(file)) in NAMES_FILES]
-    names = {tuple(load_lines(root / file)): file for file in found}
+    names = {tuple(map(class_name, load_lines(root / file))): file for file in found}
     if len(names) > 1:
         first, second, *_ = names.values()
         raise DatasetError(root, f"{first} and {second} list different classes. Make them agree.")
@@ -139,7 +139,7 @@ def _parse(root: Path, file: str, document: dict[str, Any]) -> YoloConfig:
     base = document.get("path")
     return YoloConfig(
         file=file,
-        names={int(index): name for index, name in names.items()},
+        names={int(index): class_name(name) for index, name in names.items()},
         base=base if isinstance(base, str) else "",
         sources=sources,
         has_keypoints="kpt_shape" in document,

@@ -1,0 +1,22 @@
+import pytest
+
+from sweep import progress
+from sweep.job import Update
+from sweep.records import History
+from tests.sweep.test_worker import make_job
+
+
+@pytest.mark.parametrize("can_grow", [True, False])
+def test_waiting_is_told_once_unless_a_trial_only_waits_its_turn(
+    scenes, tmp_path, capsys, monkeypatch, can_grow
+):
+    monkeypatch.setattr(progress, "_SECONDS_BEFORE_WAITING_IS_TOLD", 0)
+    first, second = (make_job(scenes, tmp_path, steps=steps) for steps in (5, 6))
+    with progress.TrialProgress([first, second], can_grow=can_grow) as shown:
+        for step in (0, 1):
+            shown.show(first, Update(state="running", history=History(step=step)))
+            shown.tick()
+    assert (
+        capsys.readouterr().err.count("Waiting for the autoscaler to add a node with 1 CPU")
+        == can_grow
+    )
