@@ -22,13 +22,15 @@ from sweep.machines import Machines
 from sweep.options import Sweep
 from sweep.plan import Plan, Variant, make_plan, thresholds_for
 from sweep.publishing import open_storage, publish
-from sweep.recipe_flags import parse_vary
+from sweep.recipe_flags import Varied, parse_vary
 from sweep.report.page import write_report
 from sweep.result import REPORT_FILE, RESULT_FILE, Result, planned_result
 from sweep.run_folder import RunFolder, default_folder
 from sweep.runner import Runner
 from sweep.tracking.tracker import Tracker
 from sweep.wording import describe_outcome, describe_plan
+
+_DEMO_STEPS = 400
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ def run_sweep(sweep: Sweep) -> Run:
 
     with Machines(sweep.compute) as machines:
         preset = sweep.preset or _default_preset(sweep, machines)
-        recipe = PRESETS[preset].changed(**sweep.recipe.changes)
+        recipe = _recipe(sweep, preset, {})
         variants = _variants(sweep, preset, with_weights=not sweep.dry_run)
         plan = make_plan(
             dataset,
@@ -144,11 +146,18 @@ def _default_preset(sweep: Sweep, machines: Machines) -> Preset:
     )
 
 
+def _recipe(sweep: Sweep, preset: Preset, varied: Varied) -> Recipe:
+    base = PRESETS[preset]
+    if preset == "quick" and sweep.data_path is None:
+        base = base.changed(steps=_DEMO_STEPS)
+    return base.changed(**sweep.recipe.changes | varied)
+
+
 def _variants(sweep: Sweep, preset: Preset, *, with_weights: bool) -> list[Variant]:
     find = cache(find_weights)
     variants = []
     for varied in parse_vary(sweep.vary):
-        recipe = PRESETS[preset].changed(**sweep.recipe.changes | varied)
+        recipe = _recipe(sweep, preset, varied)
         weights: WeightsFile | None = (
             find(recipe.weights, recipe.backbone) if with_weights else None
         )

@@ -1,6 +1,7 @@
 """The demo's synthetic dataset: table scenes with food and beverages, shaken as in the paper.
 
-The shake is drawn apart from the scene and the labels are exact, so no threshold is favoured.
+The shake is drawn apart from the scene and the labels are exact. As on real frames, a bare table
+scores low even when it is sharp.
 """
 
 import math
