@@ -8,6 +8,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+# Through a small go-between, since a process's peak memory starts at its parent's.
+_MEASURE = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run([sys.executable, *sys.argv[1:]], check=True)
+peak_mb = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+print(time.perf_counter() - began, peak_mb, file=sys.stderr)
+"""
+
 
 class Cost(NamedTuple):
     seconds: float
@@ -16,12 +25,10 @@ class Cost(NamedTuple):
 
 def python(*arguments: object, folder: Path) -> Cost:
     """Run Python in `folder`, which also holds its cache."""
-    began = time.perf_counter()
-    process = _start(arguments, folder, subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    assert process.returncode == 0, f"{arguments} failed"
-    return Cost(time.perf_counter() - began, usage.ru_maxrss / 1024)
+    with _start(("-c", _MEASURE, *arguments), folder, subprocess.PIPE) as process:
+        output = process.communicate()[1]
+    assert process.returncode == 0, output
+    return Cost(*map(float, output.splitlines()[-1].split()))
 
 
 def timed_lines(*arguments: object, folder: Path) -> Iterator[tuple[float, str]]:

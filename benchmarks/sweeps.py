@@ -45,7 +45,13 @@ def run(folder: Path) -> None:
     torch.set_num_threads(1)
     dataset = check_dataset(data, DataOptions()).usable()
     began = time.perf_counter()
-    stock_aps = [_stock_trial(dataset, trial["bt"]) for trial in result["trials"]]
+    stock_aps = []
+    for bt in (trial["bt"] for trial in result["trials"]):
+        stock_aps.append(_stock_trial(dataset, bt))
+        print(
+            f"stock, BT={bt}: AP {stock_aps[-1]:.2f} at {time.perf_counter() - began:.0f} s",
+            flush=True,
+        )
     print(f"stock: validation AP {_listed(stock_aps)}")
     show("the sweep, against five stock trials on one core", time.perf_counter() - began, seconds)
 
@@ -91,9 +97,7 @@ def _stock_trial(dataset: Dataset, bt: float) -> float:
             results.append(
                 {"image_id": frame.id, "category_id": category, "bbox": bbox, "score": score}
             )
-    ap = evaluate(dataset.splits["val"], dataset.category_ids, results).metrics["ap"]
-    print(f"stock, BT={bt}: {ap:.2f}", flush=True)
-    return ap
+    return evaluate(dataset.splits["val"], dataset.category_ids, results).metrics["ap"]
 
 
 def _listed(aps: list[float]) -> str:

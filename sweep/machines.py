@@ -5,6 +5,8 @@ import shutil
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from functools import cached_property
+from importlib import import_module
+from threading import Thread
 
 from blur.command import say
 from blur.parallel import usable_cores
@@ -64,7 +66,18 @@ class Machines(ExitStack):
 
         self._start()
         files = serve_files(_paths_by_digest(jobs)) if self.address else NodeFiles()
-        run_grid(jobs, files, work=_work, on_update=on_update, on_tick=on_tick, stoppable=stoppable)
+        # In the last round a core is often idle, so that is when we load torch for the test.
+        loader = Thread(target=import_module, args=["sweep.worker"])
+        will_test_here = not self.address and "test" in jobs[0].dataset.splits
+
+        def heard(job: Job, update: Update) -> None:
+            if will_test_here and job is jobs[-1] and update.checkpointed and not loader.ident:
+                loader.start()
+            on_update(job, update)
+
+        run_grid(jobs, files, work=_work, on_update=heard, on_tick=on_tick, stoppable=stoppable)
+        if loader.ident:
+            loader.join()
 
     def _start(self) -> None:
         from sweep.on_ray.session import joined_ray, private_ray

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from blur.files import cache_folder, write_json
 from blur.images import Pixels
+from blur.parallel import map_ahead
 from detector.data.dataset import SPLITS, Box, Split
 
 SIZE = 256
@@ -43,15 +44,10 @@ def generate(folder: Path, counts: Mapping[Split, int], *, seed: int = 0) -> Non
     for split, count in counts.items():
         (folder / split).mkdir(parents=True, exist_ok=True)
         images, labels = [], []
-        for number in range(1, count + 1):
-            random = np.random.default_rng([seed, SPLITS.index(split), number])
-            pixels, boxes = scene(random)
+        seeds = ([seed, SPLITS.index(split), number] for number in range(1, count + 1))
+        for number, (jpeg, boxes) in enumerate(map_ahead(_photograph, seeds), 1):
             name = f"synthetic_{split}_{number:04}.jpg"
-            trail = random.lognormal(math.log(_TRAIL_MEDIAN), _TRAIL_SPREAD)
-            jpeg = cv2.imencode(
-                ".jpg", shake(pixels, trail, random), [cv2.IMWRITE_JPEG_QUALITY, 90]
-            )
-            (folder / split / name).write_bytes(jpeg[1].tobytes())
+            (folder / split / name).write_bytes(jpeg)
             images.append({"id": number, "file_name": name, "width": SIZE, "height": SIZE})
             labels += [
                 {"image_id": number, "category_id": _CLASS_IDS[box.name], "bbox": box[1:5]}
@@ -91,6 +87,13 @@ def shake(pixels: Pixels, trail: float, random: Generator) -> Pixels:
     blurred = cv2.filter2D(pixels, cv2.CV_32F, kernel / kernel.sum())
     noisy = blurred + _NOISE * random.standard_normal((SIZE, SIZE, 1), np.float32)
     return cast(Pixels, noisy.round().clip(0, 255).astype(np.uint8))
+
+
+def _photograph(seed: list[int]) -> tuple[bytes, list[Box]]:
+    random = np.random.default_rng(seed)
+    pixels, boxes = scene(random)
+    shaken = shake(pixels, random.lognormal(math.log(_TRAIL_MEDIAN), _TRAIL_SPREAD), random)
+    return cv2.imencode(".jpg", shaken, [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes(), boxes
 
 
 def _places(random: Generator) -> Iterator[tuple[int, int]]:
