@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw, ImageFont
 from blur.images import Pixels, resize
 from detector.detection import Detection
 
-# Okabe and Ito's colours, which stay apart for colour-blind readers.
+# Mostly Okabe and Ito's colours, and all light enough to carry black text.
 _COLOURS = ("#56b4e9", "#e69f00", "#2fd0a2", "#f0e442", "#cc79a7", "#ff7f3f")
 
 

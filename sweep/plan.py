@@ -1,6 +1,6 @@
 """Which trainings a sweep needs. Pure: the same dataset and flags give the same plan."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -59,7 +59,9 @@ class Trial:
 
     @property
     def name(self) -> str:
-        return trial_name(self.bt, self.arm, self.seed, self.varied)
+        arm = " control" if self.arm == "control" else ""
+        varied = "".join(f" {name}={value}" for name, value in self.varied.items())
+        return f"BT={self.bt}{arm} seed {self.seed}{varied}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,11 +77,6 @@ class Plan:
         for trial in self.trials:
             first.setdefault(trial.training.key, trial)
         return first
-
-
-def trial_name(bt: float, arm: str, seed: int | None, varied: Mapping[str, object]) -> str:
-    words = [f"BT={bt}", "control" * (arm == "control"), "" if seed is None else f"seed {seed}"]
-    return " ".join(filter(None, [*words, *(f"{name}={value}" for name, value in varied.items())]))
 
 
 def thresholds_for(dataset: Dataset, grid: Grid) -> list[float]:

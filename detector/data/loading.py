@@ -160,7 +160,7 @@ def _gaps(dataset: Dataset, path: Path) -> Iterator[Problem]:
     for split in SPLITS:
         frames = dataset.splits.get(split, ())
         boxes = count_boxes(frames)
-        if not boxes and (frames or split != "test"):
+        if not boxes and split != "test":
             yield Problem(
                 Kind.bad_dataset,
                 str(path),

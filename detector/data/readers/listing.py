@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from detector.data.dataset import Box, Split
-from detector.data.problems import Kind, Problem
+from detector.data.problems import DatasetError, Kind, Problem
 
 
 class Entry(NamedTuple):
@@ -31,3 +31,7 @@ class Listing:
 
     def report(self, kind: Kind, file: str, message: str) -> None:
         self.problems.append(Problem(kind, file, message))
+
+    def report_bad_label(self, file: str, error: ValueError) -> None:
+        cause = error.problem.message if isinstance(error, DatasetError) else str(error)
+        self.report(Kind.bad_label, file, cause)

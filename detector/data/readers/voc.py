@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 
 from blur.tree import is_image
 from detector.data.dataset import Box, Split
-from detector.data.problems import DatasetError, Kind
+from detector.data.problems import Kind
 from detector.data.readers.documents import load_lines, load_xml, number
 from detector.data.readers.finder import ImageFinder
 from detector.data.readers.listing import Entry, Listing
@@ -38,8 +38,7 @@ def read_voc(root: Path, files: Sequence[str], finder: ImageFinder) -> Listing |
             boxes = [_box(element) for element in annotation.findall("object")]
             size = _declared_size(annotation)
         except ValueError as error:
-            cause = error.problem.message if isinstance(error, DatasetError) else str(error)
-            listing.report(Kind.bad_label, file, cause)
+            listing.report_bad_label(file, error)
             continue
         splits = _splits_of(file, image_sets)
         found = _find_image(annotation, file, finder)

@@ -49,8 +49,7 @@ def read_yolo(
                 boxes = [_box(line, names, bool(config and config.has_keypoints)) for line in lines]
                 listing.entries.append(Entry(image, file, boxes, split))
             except ValueError as error:
-                cause = error.problem.message if isinstance(error, DatasetError) else str(error)
-                listing.report(Kind.bad_label, file, cause)
+                listing.report_bad_label(file, error)
     return listing
 
 
