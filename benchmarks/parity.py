@@ -8,10 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import conv2d
 from torchvision.models._utils import IntermediateLayerGetter
 from torchvision.ops import FrozenBatchNorm2d
 
 from benchmarks.stock import as_stock_inputs, random_samples
+from detector.fast.patches import convolve_at, patch_table
 from detector.fast.resnet import FoldedResNet
 from detector.model import build_model, build_resnet, start_backbone
 from detector.network import Network
@@ -28,6 +30,17 @@ def assert_same_with_gradients(
     mine, stock = ([*outs, *torch.autograd.grad(outs, inputs, weights)] for outs in (ours, theirs))
     for one, other in zip(mine, stock, strict=True):
         assert (one - other).norm() <= within * other.norm() + 1e-9
+
+
+def products_over_patches_are_convolutions(device: torch.device) -> None:
+    torch.manual_seed(0)
+    for size, stride, padding in ((3, 1, 1), (3, 2, 1), (1, 1, 0), (1, 2, 0), (7, 2, 3)):
+        x, weight = (
+            torch.randn(shape, device=device, dtype=torch.float64, requires_grad=True)
+            for shape in ((2, 5, 7, 10), (4, 5, size, size))
+        )
+        ours = convolve_at(*patch_table(x, size, stride, padding), weight).permute(0, 3, 1, 2)
+        assert_same_with_gradients([ours], [conv2d(x, weight, None, stride, padding)], [x, weight])
 
 
 def folded_resnets_are_torchvisions(device: torch.device) -> None:
@@ -87,6 +100,7 @@ def _reseed(*_: object) -> None:
 
 
 CHECKS = (
+    products_over_patches_are_convolutions,
     folded_resnets_are_torchvisions,
     losses_and_detections_are_torchvisions,
     mixed_precision_learns_and_restores,

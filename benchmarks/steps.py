@@ -18,7 +18,7 @@ from detector.network import compute_type
 from detector.recipe import PRESETS, Recipe
 from detector.training import Trainer
 
-_WARM_UP_STEPS = 2
+_WARM_UP_STEPS = 5
 _loop: Iterator[float]
 
 
@@ -46,7 +46,7 @@ def run(_folder: Path) -> None:
     cpu = torch.device("cpu")
     compare_steps("quick", PRESETS["quick"], (192, 192), cpu, 40)
     resnet50 = PRESETS["paper"].changed(image_size=480, batch_size=2)
-    compare_steps("ResNet-50", resnet50, (480, 480), cpu, 3)
+    compare_steps("ResNet-50", resnet50, (480, 480), cpu, 5)
 
 
 def _start_loop(recipe: Recipe, size: tuple[int, int], device: torch.device, is_ours: bool) -> None:

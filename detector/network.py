@@ -15,6 +15,7 @@ from torchvision.ops.poolers import LevelMapper
 
 from detector.fast.resnet import FoldedResNet
 from detector.fast.roi_align import pyramid_roi_align
+from detector.fast.rpn import rpn_losses
 from detector.recipe import POOLED_SIZE, SAMPLES_PER_BIN, Architecture, Precision
 
 Target = dict[str, Tensor]
@@ -65,14 +66,12 @@ class Network:
         images = self._stack([sample.pixels for sample in samples])
         targets = [self._target(sample) for sample in samples]
         features = self._pyramid(images)
-        proposals, anchors, objectness, deltas = self._propose(images, features)
-        anchor_labels, matched = rpn.assign_targets_to_anchors(anchors, targets)
-        wanted = rpn.box_coder.encode(matched, anchors)
-        rpn_losses = rpn.compute_loss(objectness, deltas, anchor_labels, wanted)
+        proposals, anchors = self._propose(images, features)
+        proposal_losses = rpn_losses(rpn, features, anchors, targets)
         rois, _, labels, wanted = heads.select_training_samples(proposals, targets)
         head_losses = fastrcnn_loss(*self._classify(images, features, rois), labels, wanted)
         names = ("loss_objectness", "loss_rpn_box_reg", "loss_classifier", "loss_box_reg")
-        return dict(zip(names, (*rpn_losses, *head_losses), strict=True))
+        return dict(zip(names, (*proposal_losses, *head_losses), strict=True))
 
     @torch.no_grad()
     def detect(self, pictures: Sequence[NDArray[np.uint8]]) -> list[tuple[Tensor, Tensor, Tensor]]:
@@ -80,7 +79,7 @@ class Network:
         heads = self.model.eval().roi_heads
         images = self._stack(pictures)
         features = self._pyramid(images)
-        proposals, *_ = self._propose(images, features)
+        proposals, _ = self._propose(images, features)
         logits, deltas = self._classify(images, features, proposals)
         found = heads.postprocess_detections(logits, deltas, proposals, images.image_sizes)
         return list(zip(*found, strict=True))
@@ -104,19 +103,20 @@ class Network:
             pyramid = self.model.backbone.fpn({str(n): stage for n, stage in enumerate(stages)})
         return list(pyramid.values())
 
+    @torch.no_grad()
     def _propose(
         self, images: ImageList, features: list[Tensor]
-    ) -> tuple[list[Tensor], list[Tensor], Tensor, Tensor]:
+    ) -> tuple[list[Tensor], list[Tensor]]:
         rpn = self.model.rpn
         with self._autocast():
             outputs = rpn.head(features)
         logit_maps, delta_maps = ([level.float() for level in maps] for maps in outputs)
         anchors = rpn.anchor_generator(images, logit_maps)
         objectness, deltas = concat_box_prediction_layers(logit_maps, delta_maps)
-        boxes = rpn.box_coder.decode(deltas.detach(), anchors).view(len(anchors), -1, 4)
+        boxes = rpn.box_coder.decode(deltas, anchors).view(len(anchors), -1, 4)
         per_level = [level[0].numel() for level in logit_maps]
         proposals, _ = rpn.filter_proposals(boxes, objectness, images.image_sizes, per_level)
-        return proposals, anchors, objectness, deltas
+        return proposals, anchors
 
     def _classify(
         self, images: ImageList, features: list[Tensor], rois: list[Tensor]

@@ -13,7 +13,7 @@ Precision = Literal["mixed", "full"]
 Preset = Literal["paper", "quick"]
 
 # Raise this whenever a change to the code would give a recipe other weights.
-TRAINING_VERSION = 1
+TRAINING_VERSION = 2
 POOLED_SIZE = 7
 SAMPLES_PER_BIN = 2
 

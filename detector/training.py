@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils import clip_grad_norm_
 
 from blur.errors import WorkError
 from detector.model import build_model, start_backbone
 from detector.network import Network, Sample, compute_type
+from detector.optimizer import Optimizer
 from detector.recipe import Recipe
 
 # torchvision's recipe divides the rate by ten after epochs 16 and 22 of 26.
@@ -45,8 +45,7 @@ class Trainer:
         self.step = 0
         self._recipe, self._seed = recipe, seed
         self._trained = {n: p for n, p in self.model.named_parameters() if p.requires_grad}
-        self._optimizer = _build_optimizer(recipe, self._trained)
-        self._scaler = torch.GradScaler(device.type, enabled=self.network.dtype == torch.float16)
+        self._optimizer = Optimizer(recipe, self._trained, self.network.dtype)
 
     def train(
         self, batches: Iterable[Sequence[Sample]], *, steps: int, micro_batch: int
@@ -54,38 +53,27 @@ class Trainer:
         """Make one update for each batch, from `self.step` on, and yield its loss."""
         for batch in batches:
             torch.manual_seed(np.random.SeedSequence([self._seed, self.step]).generate_state(1)[0])
-            for group in self._optimizer.param_groups:
-                group["lr"] = group["share"] * learning_rate(self._recipe, self.step, steps)
             total = 0.0
             for start in range(0, len(batch), micro_batch):
                 part = batch[start : start + micro_batch]
                 losses = torch.stack(list(self.network.losses(part).values()))
                 loss = losses.sum() * len(part) / len(batch)
-                self._scaler.scale(loss).backward()
+                self._optimizer.backward(loss)
                 total += loss.item()
             if not math.isfinite(total):
                 raise WorkError(
                     f"The loss is not finite ({total}) at step {self.step + 1}. "
                     "Lower --lr or raise --warmup-steps."
                 )
-            self._update()
+            self._optimizer.step(learning_rate(self._recipe, self.step, steps))
+            self.step += 1
             yield total
-
-    def _update(self) -> None:
-        if self._recipe.max_grad_norm:
-            self._scaler.unscale_(self._optimizer)
-            clip_grad_norm_(self._trained.values(), self._recipe.max_grad_norm)
-        self._scaler.step(self._optimizer)
-        self._scaler.update()
-        self._optimizer.zero_grad()
-        self.step += 1
 
     def snapshot(self) -> bytes:
         state = {
             "step": self.step,
             "parameters": {name: parameter.detach() for name, parameter in self._trained.items()},
-            "optimizer": self._optimizer.state_dict(),
-            "scaler": self._scaler.state_dict(),
+            **self._optimizer.state_dict(),
         }
         buffer = io.BytesIO()
         torch.save(state, buffer)
@@ -95,20 +83,4 @@ class Trainer:
         state = torch.load(io.BytesIO(snapshot), map_location="cpu", weights_only=True)
         self.step = state["step"]
         self.model.load_state_dict(state["parameters"], strict=False)
-        self._optimizer.load_state_dict(state["optimizer"])
-        if state["scaler"]:
-            self._scaler.load_state_dict(state["scaler"])
-
-
-def _build_optimizer(recipe: Recipe, parameters: Mapping[str, Tensor]) -> torch.optim.Optimizer:
-    pretrained = [p for name, p in parameters.items() if name.startswith("backbone.body.")]
-    new = [p for name, p in parameters.items() if not name.startswith("backbone.body.")]
-    groups = [
-        {"params": pretrained, "share": recipe.backbone_lr_share},
-        {"params": new, "share": 1},
-    ]
-    if recipe.optimizer == "sgd":
-        return torch.optim.SGD(groups, recipe.lr, momentum=0.9, weight_decay=recipe.weight_decay)
-    return torch.optim.AdamW(
-        groups, recipe.lr, (0.9, 0.95), weight_decay=recipe.weight_decay, fused=True
-    )
+        self._optimizer.load_state_dict(state)

@@ -5,6 +5,8 @@ from torch import Tensor, nn
 from torch.nn.functional import conv2d
 from torchvision.ops import FrozenBatchNorm2d
 
+from detector.fast.patches import convolve_at, patch_table
+
 
 class FoldedResNet:
     """Runs `body` on its own parameters, so its state dict stays torchvision's.
@@ -55,7 +57,7 @@ class _FoldedBlock:
 class _FoldedConv:
     def __init__(self, conv: nn.Module, norm: FrozenBatchNorm2d, dtype: torch.dtype) -> None:
         assert isinstance(conv, nn.Conv2d) and isinstance(conv.padding, tuple)
-        self._geometry = conv.stride, conv.padding
+        self._geometry = conv.stride[0], conv.padding[0]
         scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
         self._conv = conv
         self._scale = scale.view(-1, 1, 1, 1)
@@ -69,5 +71,9 @@ class _FoldedConv:
         # Scale whichever is smaller: with small images, deep layers have more weights than outputs.
         if weight[0].numel() <= x[:, 0].numel():
             return conv2d(x, (weight * self._scale).to(x.dtype), self._shift, *geometry)
-        y = conv2d(x, weight.to(x.dtype), None, *geometry)
+        if x.dtype == torch.bfloat16:  # where conv2d spends most of its time repacking weights
+            table, rows = patch_table(x, weight.shape[-1], *geometry)
+            y = convolve_at(table, rows, weight).permute(0, 3, 1, 2)
+        else:
+            y = conv2d(x, weight.to(x.dtype), None, *geometry)
         return torch.addcmul(self._shift.view(-1, 1, 1), y, self._scale[:, 0].to(x.dtype))
