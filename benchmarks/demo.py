@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from statistics import median
 
 from benchmarks.measuring import python, show, timed_lines
 
@@ -16,14 +17,23 @@ with private_ray(Node(os.cpu_count(), 0)):
 
 
 def run(folder: Path) -> None:
-    alone = python("-c", _RAY_AND_MLFLOW_ALONE, folder=folder).seconds
-    running, outside, before = 0, 0.0, 0.0
+    alone = median(_start_alone(folder / f"alone{number}") for number in range(3))
+    running = {"BT=": 0, "Testing": 0}
+    outside = testing = before = 0.0
     for now, line in timed_lines("-msweep.run", "--out=demo", folder=folder):
-        outside += (now - before) * (running == 0)
-        running += line.startswith("BT=") * ((": started" in line) - (": done" in line))
+        outside += (now - before) * (not any(running.values()))
+        testing += (now - before) * running["Testing"]
+        for start in filter(line.startswith, running):
+            running[start] += (": started" in line) - (": done" in line)
         before = now
     best = json.loads((folder / "demo/result.json").read_text())["best"]
     print(
         f"The demo took {before:.0f} s, and reached test AP {best['test']['ap']:.1f} (synthetic)."
     )
-    show("while no trial runs (the test is counted), against Ray and MLflow alone", alone, outside)
+    show("outside training and evaluation, against Ray and MLflow alone", alone, outside)
+    show("the same, with the winner's test counted in", alone, outside + testing)
+
+
+def _start_alone(folder: Path) -> float:
+    folder.mkdir()
+    return python("-c", _RAY_AND_MLFLOW_ALONE, folder=folder).seconds

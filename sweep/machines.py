@@ -1,20 +1,25 @@
 """The machines that jobs run on. Ray is imported and started only once there is work for it."""
 
+import math
 import os
 import shutil
 from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cached_property
-from importlib import import_module
-from threading import Thread
+from typing import TYPE_CHECKING
 
 from blur.command import say
+from blur.memory import collector_paused
 from blur.parallel import usable_cores
 from blur.table import counted
 from sweep.job import Job, Resources, Update
 from sweep.node_files import NodeFiles
 from sweep.options import Compute
-from sweep.resources import Node, choose_resources
+from sweep.resources import Node, choose_resources, memory_bound, trials_at_once
+
+if TYPE_CHECKING:
+    from sweep.on_ray.grid import Work
 
 _GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
 
@@ -58,26 +63,42 @@ class Machines(ExitStack):
         stoppable: Collection[str],
     ) -> None:
         if not self.address and [job.split for job in jobs] == ["test"]:
-            # The machine is idle by now, and a new Ray worker would take longer than the test.
-            _work(jobs[0], NodeFiles(), lambda update: on_update(jobs[0], update))
+            self._test_here(jobs[0], on_update)
             return
         from sweep.on_ray.grid import run_grid
         from sweep.on_ray.nodes import serve_files
 
         self._start()
-        files = serve_files(_paths_by_digest(jobs)) if self.address else NodeFiles()
-        # In the last round a core is often idle, so that is when we load torch for the test.
-        loader = Thread(target=import_module, args=["sweep.worker"])
-        will_test_here = not self.address and "test" in jobs[0].dataset.splits
+        run_grid(
+            jobs,
+            serve_files(_paths_by_digest(jobs)) if self.address else NodeFiles(),
+            work=_work,
+            on_update=on_update,
+            on_tick=on_tick,
+            stoppable=stoppable,
+            cpus=self._cpus_to_reserve(jobs),
+        )
 
-        def heard(job: Job, update: Update) -> None:
-            if will_test_here and job is jobs[-1] and update.checkpointed and not loader.ident:
-                loader.start()
-            on_update(job, update)
+    def _test_here(self, job: Job, on_update: Callable[[Job, Update], None]) -> None:
+        """Sooner done than in a new Ray worker. Ray is no longer needed, and ends meanwhile."""
+        with ThreadPoolExecutor(1) as pool:
+            loading = pool.submit(_load_worker)
+            self.close()
+        loading.result()(job, NodeFiles(), lambda update: on_update(job, update))
 
-        run_grid(jobs, files, work=_work, on_update=heard, on_tick=on_tick, stoppable=stoppable)
-        if loader.ident:
-            loader.join()
+    def _cpus_to_reserve(self, jobs: Sequence[Job]) -> float:
+        request = self.resources
+        # Threads of one trial wait for each other, so only single threads share cores well.
+        if self.address or self._compute.cpus_per_trial or request.gpus or request.cpus > 1:
+            return request.cpus
+        from sweep.on_ray.nodes import free_memory
+
+        cores = int(self._this_machine.cpus)
+        room = free_memory() // max(map(memory_bound, jobs))
+        at_once = trials_at_once(len(jobs), cores=cores, room=room)
+        if at_once > cores:
+            say(f"So that no core idles at the end, {at_once} trials share {cores} cores.")
+        return math.floor(1000 * cores / at_once) / 1000
 
     def _start(self) -> None:
         from sweep.on_ray.session import joined_ray, private_ray
@@ -108,10 +129,14 @@ class Machines(ExitStack):
         return find_nodes(needs_gpu=self._compute.gpus_per_trial != 0)
 
 
-def _work(job: Job, files: NodeFiles, report: Callable[[Update], None]) -> None:
-    from sweep.worker import work  # with torch, which a cluster's driver has no use for
+def _load_worker() -> "Work":
+    with collector_paused():
+        from sweep.worker import work  # with torch, which a cluster's driver has no use for
+    return work
 
-    work(job, files, report)
+
+def _work(job: Job, files: NodeFiles, report: Callable[[Update], None]) -> None:
+    _load_worker()(job, files, report)
 
 
 def _paths_by_digest(jobs: Sequence[Job]) -> dict[str, str]:

@@ -11,6 +11,7 @@ from typing import Any
 from blur.command import printable, say
 from blur.errors import WorkError
 from blur.files import write_json
+from blur.memory import collector_paused
 from detector.data.coco_form import write_annotations
 from detector.data.loading import check_dataset
 from detector.data.synthetic import demo_dataset
@@ -98,7 +99,8 @@ def _execute(
 ) -> Result:
     storage = open_storage(sweep.compute, folder)
     if not all(folder.records(key).is_trained() for key in plan.trainings):
-        import_module("sweep.on_ray.grid")  # not beside the imports on the tracker's thread
+        with collector_paused():  # now, and not beside the imports on the tracker's thread
+            import_module("sweep.on_ray.grid")
     with Tracker(sweep, plan, result, folder) as tracker:
         runner = Runner(plan, folder, storage, machines, tracker.update)
         runner.train_all(early_stop=sweep.early_stop)

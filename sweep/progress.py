@@ -83,6 +83,8 @@ class TrialProgress:
         if history is None or history.step == job.training.steps:
             status = "evaluating" if history else "reading images"
             self._bars.update(row.bar, completed=history.step if history else 0, status=status)
+            if job.split == "test" and not self._on_terminal:
+                say(f"{job.name}: started")
             return
         status = f"step {history.step:,} of {job.training.steps:,}"
         if is_new := row.first_seen is None:

@@ -1,10 +1,11 @@
 """What each trial asks for, given the nodes that exist or can be started."""
 
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
 from blur.errors import InputError
-from sweep.job import Resources
+from sweep.job import Job, Resources
 from sweep.options import Compute
 
 _MOST_THREADS = 4
@@ -40,3 +41,23 @@ def choose_resources(compute: Compute, nodes: Sequence[Node]) -> Resources:
             "Lower --gpus-per-trial or --cpus-per-trial."
         )
     return request
+
+
+def trials_at_once(trials: int, *, cores: int, room: int) -> int:
+    """One for each core, or one more if that ends sooner and memory has `room` for so many.
+
+    Five trials on two cores take three rounds in pairs, but two and a half as three and then two.
+    """
+
+    def rounds(at_once: int) -> Fraction:
+        full_batches, rest = divmod(trials, at_once)
+        return Fraction(full_batches * at_once, cores) + (rest > 0)
+
+    return min(cores, cores + 1, key=rounds) if room > cores else cores
+
+
+def memory_bound(job: Job) -> int:
+    """A rough upper bound on a CPU, in bytes."""
+    recipe = job.training.recipe
+    images = min(job.resources.micro_batch, recipe.batch_size)
+    return (2 << 30) + 4000 * images * recipe.image_size * recipe.longest_side

@@ -33,15 +33,15 @@ def run_grid(
     on_update: Callable[[Job, Update], None],
     on_tick: Callable[[], None] = lambda: None,
     stoppable: Collection[str] = (),
+    cpus: float = 1,
 ) -> None:
-    """Run `work` on each job. Those whose keys are `stoppable` are given up when they trail."""
+    """Run `work` on each job, with `cpus` reserved. The `stoppable` are given up if they trail."""
     by_key = {job.key: job for job in jobs}
-    request = jobs[0].resources
     trainable = tune.with_parameters(_run_one, jobs=by_key, files=files, work=work)
     with tempfile.TemporaryDirectory(prefix="blursweep-") as scratch, warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)
         tune.Tuner(
-            tune.with_resources(trainable, {"CPU": request.cpus, "GPU": request.gpus}),
+            tune.with_resources(trainable, {"CPU": cpus, "GPU": jobs[0].resources.gpus}),
             param_space={"job": tune.grid_search(list(by_key))},
             tune_config=tune.TuneConfig(
                 reuse_actors=True, scheduler=_Asha(stoppable) if stoppable else None

@@ -74,3 +74,8 @@ def _reported_nodes() -> list[Node]:
 
 def _node(resources: Mapping[str, float], *, is_up: bool) -> Node:
     return Node(resources.get("CPU", 0), resources.get("GPU", 0), is_up)
+
+
+def free_memory() -> int:
+    """In bytes, as Ray found it when it started, and so within a container's limit."""
+    return int(ray.cluster_resources()["memory"])

@@ -15,6 +15,7 @@ from filelock import FileLock
 
 from blur.errors import WorkError
 from blur.files import cache_folder, fingerprint
+from blur.memory import collector_paused
 from sweep.options import without_secrets
 
 if TYPE_CHECKING:
@@ -35,7 +36,8 @@ _DEFAULTS = {
 def import_mlflow() -> None:
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
-    import mlflow  # noqa: F401
+    with collector_paused():
+        import mlflow  # noqa: F401
 
     for name in ("mlflow", "alembic"):
         logging.getLogger(name).setLevel(logging.ERROR)

@@ -14,6 +14,7 @@ import pytest
 from blursweep import Compute, RecipeFlags, Sweep, run_sweep
 from detector.data.synthetic import generate
 from sweep.job import Resources, Update
+from sweep.machines import Machines
 from sweep.node_files import NodeFiles
 from sweep.on_ray.grid import run_grid
 from sweep.on_ray.session import private_ray
@@ -45,12 +46,16 @@ def sweep(data, out, **options):
     return run_sweep(Sweep(data=data, out=out, **defaults | options)).result
 
 
-def run_jobs(scenes, storage, work, count, *, gpus=0, stoppable=0):
-    """Returns each update, with the seed of its job."""
+def seeded_jobs(scenes, storage, count, gpus=0):
     job = replace(
         make_job(scenes, storage, steps=9), resources=Resources(cpus=1, gpus=gpus, micro_batch=1)
     )
-    jobs = [replace(job, training=replace(job.training, seed=seed)) for seed in range(count)]
+    return [replace(job, training=replace(job.training, seed=seed)) for seed in range(count)]
+
+
+def run_jobs(scenes, storage, work, count, *, gpus=0, stoppable=0):
+    """Returns each update, with the seed of its job."""
+    jobs = seeded_jobs(scenes, storage, count, gpus)
     heard = []
     run_grid(
         jobs,
@@ -90,6 +95,26 @@ def test_concurrent_trials_get_their_own_gpus_or_share_one(scenes, tmp_path, gpu
     seen = [update.cause for _, update in run_jobs(scenes, tmp_path, meet, 2, gpus=gpus)]
     assert (len(seen), len(set(seen))) == (2, devices)
     assert set(seen) <= {"0", "1"}
+
+
+def test_three_trials_share_two_cores_unless_cpus_are_given(scenes, tmp_path, monkeypatch):
+    def meet(job, files, report):
+        (tmp_path / f"here-{job.key}").touch()
+        deadline = time.monotonic() + 60
+        while len(list(tmp_path.glob("here-*"))) < 3 and time.monotonic() < deadline:
+            time.sleep(0.05)
+        report(Update(state="done", cause=str(len(list(tmp_path.glob("here-*"))))))
+
+    monkeypatch.setattr("sweep.machines._work", meet)
+    monkeypatch.setattr("sweep.machines.usable_cores", lambda: 2)
+    monkeypatch.setattr("sweep.machines.memory_bound", lambda job: 1)
+    jobs, met = seeded_jobs(scenes, tmp_path, 3), []
+    with Machines(Compute(gpus_per_trial=0)) as machines:
+        machines.run(
+            jobs, on_update=lambda _, u: met.append(u.cause), on_tick=lambda: None, stoppable=()
+        )
+    assert met == ["3"] * 3
+    assert Machines(Compute(gpus_per_trial=0, cpus_per_trial=1))._cpus_to_reserve(jobs) == 1
 
 
 def test_an_error_is_retried_and_then_reported_with_its_cause(scenes, tmp_path):

@@ -13,7 +13,7 @@ from sweep.options import Compute, Sweep
 from sweep.pipeline import run_sweep
 from sweep.plan import Variant, make_plan, thresholds_for
 from sweep.recipe_flags import parse_vary
-from sweep.resources import Node, choose_resources
+from sweep.resources import Node, choose_resources, trials_at_once
 from sweep.run import main
 from tests.support.exports import WRITERS, check
 
@@ -129,6 +129,13 @@ def test_resources():
     assert str(choose_resources(Compute(gpus_per_trial=0.25), [gpu_worker])) == "0.25 GPU and 2 CPU"
     with pytest.raises(InputError, match=r"asks for 1 GPU and 1 CPU.*2 CPU and 0 GPU"):
         choose_resources(Compute(gpus_per_trial=1), [cpu_head])
+
+
+def test_an_extra_trial_runs_only_if_the_sweep_ends_sooner_and_memory_allows():
+    assert [trials_at_once(n, cores=2, room=9) for n in range(1, 8)] == [2, 2, 3, 2, 3, 2, 2]
+    assert trials_at_once(5, cores=4, room=5) == 5
+    assert trials_at_once(5, cores=4, room=4) == 4
+    assert trials_at_once(5, cores=1, room=9) == 1
 
 
 def test_the_plan_on_food_shaken(real_data, tmp_path, monkeypatch, capsys):
