@@ -17,7 +17,7 @@ from detector.recipe import Architecture
 _ONE_TRIAL = """
 import sys
 from pathlib import Path
-from blur.memory import reuse_freed_memory
+from blur.memory import tune_own_process
 from detector.data.loading import DataOptions, check_dataset
 from detector.recipe import PRESETS
 from detector.weights import find_weights
@@ -27,7 +27,7 @@ from sweep.plan import Variant, make_plan
 from sweep.store import Store
 from sweep.worker import work
 
-reuse_freed_memory()
+tune_own_process()
 dataset = check_dataset(Path(sys.argv[1]), DataOptions()).usable()
 quick = Variant({}, PRESETS["quick"].changed(steps=30), find_weights("imagenet", "resnet18"))
 job = Job(

@@ -17,7 +17,7 @@ from typing import TypeVar
 import tyro
 
 from blur.errors import InputError, WorkError
-from blur.memory import reuse_freed_memory
+from blur.memory import tune_own_process
 
 Options = TypeVar("Options")
 
@@ -35,7 +35,7 @@ def run_command(
     """Parse the flags, call `main` and return the exit status."""
     style = tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone
     received = _interrupt_on_signals()
-    reuse_freed_memory()
+    tune_own_process()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a class's name need not fit the locale
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

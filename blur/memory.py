@@ -1,4 +1,4 @@
-"""Sparing our processes the memory management that they have no use for."""
+"""Memory settings for commands and workers. A program that calls our API keeps its own."""
 
 import ctypes
 import gc
@@ -7,10 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_is_own_process = False
 
 
-def reuse_freed_memory() -> None:
+def tune_own_process() -> None:
     """Stop glibc from handing each frame's or layer's memory back, only to fault it in again."""
+    global _is_own_process
+    _is_own_process = True
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_TRIM_THRESHOLD, 1 << 30)
@@ -19,12 +22,14 @@ def reuse_freed_memory() -> None:
 
 
 @contextmanager
-def collector_paused() -> Iterator[None]:
-    """For importing torch or MLflow, a quarter of which is spent looking for garbage in vain."""
-    was_enabled = gc.isenabled()
+def large_import() -> Iterator[None]:
+    """Keep the garbage collector off a library's objects, which it would search for seconds."""
+    if not _is_own_process:
+        yield
+        return
     gc.disable()
     try:
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        gc.freeze()
+        gc.enable()

@@ -18,6 +18,7 @@ from tyro.conf import Positional
 from blur.command import run_command, say
 from blur.errors import InputError
 from blur.files import atomic_file
+from blur.memory import large_import
 from blur.progress import progress
 from blur.spreadsheet import path_cell, text_cell
 from blur.table import counted
@@ -55,7 +56,8 @@ def _predict(options: Options) -> int:
         raise InputError(f"--batch-size {options.batch_size} is too small. Give 1 or more.")
     pictures = options.out / "pictures"
     folder, names = find_images(options.path, skip=pictures)
-    from detector.trained import Detector
+    with large_import():
+        from detector.trained import Detector
 
     detector = Detector(options.model, device=options.device)
     tally = _write_predictions(detector, folder, names, options)

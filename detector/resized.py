@@ -3,6 +3,8 @@
 import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
+from random import Random
 
 import numpy as np
 
@@ -22,7 +24,7 @@ class ResizedImages:
         self._folder = cache_folder() / "resized-v1" / str(shape.image_size)
 
     def __call__(self, frame: Frame) -> Pixels:
-        path = self._folder / frame.digest[:2] / f"{frame.digest}.npy"
+        path = self._path(frame)
         with suppress(OSError, ValueError, EOFError):
             return np.load(path)
         pixels = to_model_size(decode(self._read(frame)).pixels, self._shape)
@@ -34,10 +36,17 @@ class ResizedImages:
         return pixels
 
     def prepare(self, frames: Sequence[Frame], threads: int) -> None:
-        """Read each frame that is not cached yet, so that a bad one shows before training."""
-        cached = {path.stem for path in self._folder.glob("*/*.npy")}
-        for _ in map_ahead(self, (f for f in frames if f.digest not in cached), threads=threads):
+        """Read each frame that is not cached yet, so that a bad one shows before training.
+
+        In an order of its own, so that trials which start together share the work.
+        """
+        shuffled = Random().sample(frames, len(frames))
+        lacking = (frame for frame in shuffled if not self._path(frame).exists())
+        for _ in map_ahead(self, lacking, threads=threads):
             pass
+
+    def _path(self, frame: Frame) -> Path:
+        return self._folder / frame.digest[:2] / f"{frame.digest}.npy"
 
 
 def to_model_size(pixels: Pixels, shape: Architecture) -> Pixels:

@@ -6,11 +6,11 @@ import shutil
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from blur.command import say
-from blur.memory import collector_paused
+from blur.memory import large_import
 from blur.parallel import usable_cores
 from blur.table import counted
 from sweep.job import Job, Resources, Update
@@ -81,10 +81,10 @@ class Machines(ExitStack):
 
     def _test_here(self, job: Job, on_update: Callable[[Job, Update], None]) -> None:
         """Sooner done than in a new Ray worker. Ray is no longer needed, and ends meanwhile."""
-        with ThreadPoolExecutor(1) as pool:
-            loading = pool.submit(_load_worker)
-            self.close()
-        loading.result()(job, NodeFiles(), lambda update: on_update(job, update))
+        with ThreadPoolExecutor(1) as meanwhile:
+            ending = meanwhile.submit(self.close)
+            _work(job, NodeFiles(), lambda update: on_update(job, update))
+            ending.result()
 
     def _cpus_to_reserve(self, jobs: Sequence[Job]) -> float:
         request = self.resources
@@ -129,8 +129,9 @@ class Machines(ExitStack):
         return find_nodes(needs_gpu=self._compute.gpus_per_trial != 0)
 
 
+@cache
 def _load_worker() -> "Work":
-    with collector_paused():
+    with large_import():
         from sweep.worker import work  # with torch, which a cluster's driver has no use for
     return work
 

@@ -3,7 +3,7 @@
 import os
 import socket
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,6 +34,8 @@ class NodeFiles:
 
     def one_at_a_time(self) -> AbstractContextManager[object]:
         """Held while fetching, so that trials on one node do not all fetch the same files."""
+        if self.fetch is None:
+            return nullcontext()
         cache_folder().mkdir(parents=True, exist_ok=True)
         return FileLock(cache_folder() / f"fetching-{socket.gethostname()}.lock")
 

@@ -11,7 +11,7 @@ from typing import Any
 from blur.command import printable, say
 from blur.errors import WorkError
 from blur.files import write_json
-from blur.memory import collector_paused
+from blur.memory import large_import
 from detector.data.coco_form import write_annotations
 from detector.data.loading import check_dataset
 from detector.data.synthetic import demo_dataset
@@ -99,7 +99,7 @@ def _execute(
 ) -> Result:
     storage = open_storage(sweep.compute, folder)
     if not all(folder.records(key).is_trained() for key in plan.trainings):
-        with collector_paused():  # now, and not beside the imports on the tracker's thread
+        with large_import():  # now, and not beside the imports on the tracker's thread
             import_module("sweep.on_ray.grid")
     with Tracker(sweep, plan, result, folder) as tracker:
         runner = Runner(plan, folder, storage, machines, tracker.update)

@@ -84,7 +84,11 @@ def shake(pixels: Pixels, trail: float, random: Generator) -> Pixels:
     path -= path.mean(axis=1, keepdims=True)
     edges = np.arange(-math.ceil(trail / 2) - 0.5, math.ceil(trail / 2) + 1)
     kernel = np.histogram2d(path[0], path[1], bins=[edges, edges])[0]
-    blurred = cv2.filter2D(pixels, cv2.CV_32F, kernel / kernel.sum())
+    # Cropped and in float32, most kernels are spared OpenCV's much slower Fourier path.
+    x, y, width, height = cv2.boundingRect((kernel > 0).astype(np.uint8))
+    anchor = len(kernel) // 2 - x, len(kernel) // 2 - y
+    cropped = kernel[y : y + height, x : x + width] / kernel.sum()
+    blurred = cv2.filter2D(pixels.astype(np.float32), -1, cropped, anchor=anchor)
     noisy = blurred + _NOISE * random.standard_normal((SIZE, SIZE, 1), np.float32)
     return cast(Pixels, noisy.round().clip(0, 255).astype(np.uint8))
 

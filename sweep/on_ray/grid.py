@@ -16,7 +16,7 @@ from ray.exceptions import RayTaskError
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import ASHAScheduler
 
-from blur.memory import reuse_freed_memory
+from blur.memory import tune_own_process
 from sweep.job import NINTHS, Job, Update
 from sweep.node_files import NodeFiles
 from sweep.on_ray.session import restore_home
@@ -60,7 +60,7 @@ def _run_one(
     config: dict[str, str], *, jobs: Mapping[str, Job], files: NodeFiles, work: Work
 ) -> None:
     restore_home()
-    reuse_freed_memory()
+    tune_own_process()
     job = jobs[config["job"]]
 
     def report(update: Update) -> None:

@@ -53,7 +53,7 @@ class Mirror:
         self._pending: dict[str, Wanted] = {}
         self._logged: dict[str, _Logged] = {}
         self._client: MlflowClient | None = None
-        self._attempts = 0
+        self._attempts = self._failures_in_a_row = 0
         self._is_closed = self._is_awaited = False
         self.experiment_id: str | None = None
         self.trouble: str | None = None
@@ -110,11 +110,13 @@ class Mirror:
                         del self._pending[key]
         except Exception as error:  # whatever MLflow does, training goes on
             self._client = None  # the failed call may have landed, so look again
-            if self.trouble is None:
-                say(f"warning: MLflow at {self._store} failed: {self._explain(error)}. Will retry.")
             self.trouble = self._explain(error)
+            self._failures_in_a_row += 1
+            # One alone may be no fault: while a private Ray starts, HOME holds no credentials.
+            if self._failures_in_a_row == 2:
+                say(f"warning: MLflow at {self._store} failed: {self.trouble}. Will retry.")
         else:
-            self.trouble = None
+            self.trouble, self._failures_in_a_row = None, 0
 
     def _connect(self) -> "MlflowClient":
         client, experiment = self._store.open(self._experiment_name)

@@ -7,7 +7,7 @@ import shutil
 import sqlite3
 import sys
 from contextlib import closing, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,7 @@ from filelock import FileLock
 
 from blur.errors import WorkError
 from blur.files import cache_folder, fingerprint
-from blur.memory import collector_paused
+from blur.memory import large_import
 from sweep.options import without_secrets
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ _DEFAULTS = {
 def import_mlflow() -> None:
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
-    with collector_paused():
+    with large_import():
         import mlflow  # noqa: F401
 
     for name in ("mlflow", "alembic"):
@@ -46,6 +46,8 @@ def import_mlflow() -> None:
 @dataclass(frozen=True)
 class TrackingStore:
     uri: str
+    # Settled now, since HOME points elsewhere while a private Ray starts.
+    _locks: Path = field(default_factory=cache_folder)
 
     @classmethod
     def from_environment(cls) -> "TrackingStore":
@@ -64,7 +66,7 @@ class TrackingStore:
         from mlflow import MlflowClient
 
         # Two processes that create one SQLite store at the same time both fail.
-        lock = FileLock(cache_folder() / f"mlflow-{fingerprint(self.uri)}.lock")
+        lock = FileLock(self._locks / f"mlflow-{fingerprint(self.uri)}.lock")
         with lock if self.database else nullcontext():
             client = MlflowClient(self.uri)
             experiment = client.get_experiment_by_name(experiment_name)
