@@ -135,7 +135,7 @@ def _complete(
             supplied[split] = found[split]
     loose = found.get(None, [])
     # A split whose images are all bad is still a split: others must not be drawn in its place.
-    declared = {entry.split for entry in listing.entries} - set(found)
+    declared = (listing.named_splits | {entry.split for entry in listing.entries}) - set(found)
     if len(supplied) + len(declared - {None}) <= 1:
         everything = [frame for frames in (*supplied.values(), loose) for frame in frames]
         splits = draw_splits(everything, ["val", "test"], seed) if everything else {}

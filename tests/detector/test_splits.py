@@ -1,4 +1,5 @@
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 from blur.errors import InputError
 from detector.data.dataset import Frame
 from detector.data.splits import draw_splits, grouper
-from tests.support.exports import CLEAN, Photo, check, kinds, write_coco, write_yolo
+from tests.support.exports import CLEAN, WRITERS, Photo, check, kinds, write_coco, write_yolo
 from tests.support.images import write
 
 BOX = [("food", 1, 1, 9, 9)]
@@ -75,3 +76,21 @@ def test_leaks_between_supplied_splits_are_reported(tmp_path):
 def test_a_test_split_with_no_box_is_no_test(tmp_path):
     checked = check(write_coco(tmp_path, CLEAN | {"test": [Photo("f", [])]}))
     assert (list(checked.usable().splits), kinds(checked)) == (["train", "val"], ["unused_split"])
+
+
+def write_yolo_lists(root, splits):
+    config = write_yolo(root, splits) / "data.yaml"
+    for split in splits:
+        write(root / f"{split}.txt", "\n".join(map(str, root.glob(f"images/{split}/*"))))
+        write(config, config.read_text().replace(f"images/{split}", f"{split}.txt"))
+
+
+@pytest.mark.parametrize("write_dataset", [*WRITERS.values(), write_yolo_lists])
+@pytest.mark.parametrize("spoil", [Path.unlink, lambda image: image.write_text("junk")])
+def test_a_split_whose_images_are_all_bad_is_not_drawn_anew(tmp_path, write_dataset, spoil):
+    train = [Photo(f"t{n}", BOX) for n in range(50)]
+    write_dataset(tmp_path, {"train": train, "val": [Photo(f"v{n}", BOX) for n in range(3)]})
+    for image in tmp_path.rglob("v?.jpg"):
+        spoil(image)
+    with pytest.raises(InputError, match="the val split has 0 usable images"):
+        check(tmp_path, skip_bad_images=True).usable()

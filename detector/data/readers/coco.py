@@ -87,6 +87,7 @@ def _add(
 
     for image_id, image in {_id(image["id"]): image for image in document["images"]}.items():
         name = file_names[image_id]
+        listing.named_splits.add(split)
         found = finder.find(name, beside=posixpath.dirname(file), split=split)
         if len(found) != 1:
             listing.problems.append(finder.problem(name, found, file))

@@ -25,6 +25,8 @@ class Listing:
     entries: list[Entry] = field(default_factory=list)
     category_ids: dict[str, object] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
+    named_splits: set[Split | None] = field(default_factory=set)
+    """Those that the annotations name, even where no entry came of it."""
     boxes_are_shares: bool = False
     """Whether coordinates run from 0 to 1."""
     synthetic: bool = False

@@ -31,6 +31,7 @@ def read_voc(root: Path, files: Sequence[str], finder: ImageFinder) -> Listing |
     for file in files:
         if not file.lower().endswith(".xml"):
             continue
+        splits = _splits_of(file, image_sets)
         try:
             annotation = load_xml(root / file)
             if annotation.tag != "annotation":
@@ -39,8 +40,9 @@ def read_voc(root: Path, files: Sequence[str], finder: ImageFinder) -> Listing |
             size = _declared_size(annotation)
         except ValueError as error:
             listing.report_bad_label(file, error)
+            listing.named_splits.update(splits)
             continue
-        splits = _splits_of(file, image_sets)
+        listing.named_splits.update(splits)
         found = _find_image(annotation, file, finder)
         if not splits:
             listing.report(Kind.unlisted_image, (found or [file])[0], "no ImageSets file lists it")

@@ -32,10 +32,12 @@ def read_yolo(
     selected = select(root, files, finder, config, listing) if config else []
     if not (selected and config and config.has_lists):
         listing.problems += strays
+        listing.named_splits.update(split_of_path(problem.file) for problem in strays)
     selected = selected or _by_folder(finder.images, labels)
     for image in sorted(labels.keys() - {image for image, _ in selected}):
         listing.report(Kind.unlisted_image, image, "no split holds it")
 
+    listing.named_splits.update(split for _, split in selected)
     ambiguous = {problem.file for problem in strays if problem.kind == Kind.ambiguous_image}
     selected = [(image, split) for image, split in selected if image not in ambiguous]
     _refuse_if_mostly_unlabelled(root, selected, labels)

@@ -88,6 +88,7 @@ def select(
         if file := next((lists[place] for place in places if place in lists), None):
             for name in load_lines(root / file):
                 found = finder.find(name, beside=posixpath.dirname(file))
+                listing.named_splits.add(split)
                 if len(found) == 1:
                     selected.append((found[0], split))
                 else:
