@@ -12,6 +12,7 @@ from detector.matches import Matches
 from sweep.store import Store
 
 _CHECKPOINTS_KEPT = 2
+_TESTED_BEFORE = "test-was-run"
 
 
 @dataclass(kw_only=True)
@@ -61,7 +62,10 @@ class Records:
     def save_training(self, weights: bytes, history: History) -> None:
         # Trained a second time, the weights may differ from those that were evaluated.
         self._store.delete(self._history)
-        for name in self._store.names(self.folder):
+        earlier = set(self._store.names(self.folder)) - {_TESTED_BEFORE}
+        if any(map(tells_of_a_test, earlier)):
+            self._store.write(f"{self.folder}/{_TESTED_BEFORE}", b"")
+        for name in earlier:
             self._store.delete(f"{self.folder}/{name}")
         self._store.write(self._weights, weights)
         ended = replace(history, weights_checksum=zlib.crc32(weights))
@@ -143,6 +147,10 @@ class Records:
     def _evaluation_files(self, split: SplitKey) -> list[str]:
         stem = f"{self.folder}/{split.split}-{split.fingerprint}"
         return [f"{stem}.json", f"{stem}.matches.npz", f"{stem}.metrics.json"]
+
+
+def tells_of_a_test(file_name: str) -> bool:
+    return file_name.startswith("test-")
 
 
 def _checkpoint_name(step: int, data: bytes) -> str:

@@ -16,7 +16,7 @@ from blur.errors import InputError
 from blur.files import fingerprint, write_json
 from detector.data.dataset import Dataset
 from detector.data.readers import RUN_MARKER, dataset_folder
-from sweep.records import Records
+from sweep.records import Records, tells_of_a_test
 from sweep.store import Store
 
 FORMAT = 1
@@ -39,7 +39,7 @@ class RunFolder:
     @property
     def tested_models(self) -> int:
         """How many models have seen the test split, over all of this folder's sweeps."""
-        return len({path.parent for path in self.path.glob("trials/*/test-*.metrics.json")})
+        return len({p.parent for p in self.path.glob("trials/*/*") if tells_of_a_test(p.name)})
 
     def read(self, name: str) -> dict[str, Any]:
         path = self.path / name

@@ -15,6 +15,7 @@ from sweep.job import Job, Resources
 from sweep.node_files import NodeFiles
 from sweep.plan import Variant, make_plan
 from sweep.records import Records
+from sweep.run_folder import RunFolder
 from sweep.store import Store
 from sweep.worker import work
 from tests.support.commands import TINY
@@ -154,3 +155,17 @@ def test_a_finished_trial_with_a_damaged_file_is_done_again(scenes, tmp_path, un
     assert records.is_trained() == path.name.startswith("val-")
     run(job)
     assert outcome(job) == unbroken
+
+
+def test_a_model_that_is_trained_again_still_counts_as_tested(scenes, tmp_path):
+    job, folder = make_job(scenes, tmp_path, steps=1), RunFolder(tmp_path)
+    run(job)
+    assert folder.tested_models == 0
+    test = replace(job, split="test")
+    run(test)
+    for _ in range(2):
+        flip_a_bit(next(tmp_path.rglob("model.safetensors")))
+        folder.records(job.key).discard_damaged(job.split_key)
+        run(job)
+        assert not folder.records(job.key).is_done(test.split_key)
+        assert folder.tested_models == 1
