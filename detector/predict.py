@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Literal
 from tyro.conf import Positional
 
 from blur.command import run_command, say
-from blur.errors import InputError
+from blur.errors import InputError, WorkError
 from blur.files import atomic_file
 from blur.memory import large_import
 from blur.progress import progress
@@ -57,10 +57,15 @@ def _predict(options: Options) -> int:
     pictures = options.out / "pictures"
     folder, names = find_images(options.path, skip=pictures)
     with large_import():
+        from torch import OutOfMemoryError
+
         from detector.trained import Detector
 
-    detector = Detector(options.model, device=options.device)
-    tally = _write_predictions(detector, folder, names, options)
+    try:
+        detector = Detector(options.model, device=options.device)
+        tally = _write_predictions(detector, folder, names, options)
+    except OutOfMemoryError as error:
+        raise WorkError("The GPU is full. Lower --batch-size, or use --device cpu.") from error
     synthetic = " The model was trained on synthetic data." * detector.config.synthetic
     say(
         f"{counted(tally['frames'], 'frame')}: {tally['present']:,} present, {tally['blurry']:,} "

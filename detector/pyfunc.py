@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from detector.trained import Detector
+from detector.trained import Detector, readable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,9 +18,8 @@ class TableDetector:
         """One row for each path or file's bytes, given alone, in a list or as one column."""
         import pandas as pd
 
-        rows = []
-        for image in np.asarray(images, dtype=object).ravel():
-            prediction = self._detector.predict(image)
+        rows, listed = [], np.asarray(images, dtype=object).ravel().tolist()
+        for prediction in map(readable, self._detector.predict_each(listed), listed):
             rows.append(
                 {
                     "blur_score": prediction.blur_score,

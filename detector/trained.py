@@ -45,14 +45,27 @@ class Prediction:
         return Counter(detection.name for detection in self.confident or ())
 
 
+class WrongWeights(Exception):
+    """A file that is damaged, or another model's."""
+
+
 def load_network(
     weights: bytes, shape: Architecture, classes: int, device: torch.device
 ) -> Network:
     """In float32 everywhere, so that a model scores the same wherever it is copied."""
     model = build_model(shape, classes)
-    model.load_state_dict(load(weights))
+    try:
+        model.load_state_dict(load(weights))
+    except (SafetensorError, RuntimeError) as error:
+        raise WrongWeights from error
     model.requires_grad_(False).to(device, memory_format=torch.channels_last)
     return Network(model, shape, torch.float32)
+
+
+def readable(outcome: Prediction | UnreadableImage, image: Image) -> Prediction:
+    if isinstance(outcome, UnreadableImage):
+        raise InputError(f"{'The image' if isinstance(image, bytes) else image}: {outcome}.")
+    return outcome
 
 
 class Detector:
@@ -74,7 +87,7 @@ class Detector:
             self._network = load_network(
                 path.read_bytes(), config.architecture, len(config.classes), torch.device(device)
             )
-        except (FileNotFoundError, SafetensorError, RuntimeError) as error:
+        except (FileNotFoundError, WrongWeights) as error:
             raise InputError(
                 f"{path} is missing, damaged or another model's. Copy it again."
             ) from error
@@ -82,9 +95,7 @@ class Detector:
     def predict(self, image: Image) -> Prediction:
         """Detect in one image, given as a path or as a file's bytes."""
         (outcome,) = self.predict_each([image])
-        if isinstance(outcome, UnreadableImage):
-            raise InputError(f"{'The image' if isinstance(image, bytes) else image}: {outcome}.")
-        return outcome
+        return readable(outcome, image)
 
     def predict_each(
         self, images: Iterable[Image], *, skip_blurry: bool = False, batch_size: int = 8

@@ -7,6 +7,7 @@ import sys
 
 import cv2
 import pytest
+import torch
 
 import blursweep
 from blur.score import score_images
@@ -123,6 +124,15 @@ def test_a_damaged_model_is_named(model, swept, tmp_path, capsys):
     write(model / "model.safetensors", b"half a download")
     assert predict([str(model), str(swept.data / "test"), "--out", str(tmp_path)]) == 2
     assert "model.safetensors" in capsys.readouterr().err
+
+
+def test_a_full_gpu_is_not_blamed_on_the_model(model, swept, tmp_path, capsys, monkeypatch):
+    def run_out(*args, **kwargs):
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    monkeypatch.setattr(torch.nn.Module, "to", run_out)
+    assert predict([str(model), str(swept.data / "test"), "--out", str(tmp_path)]) == 1
+    assert "The GPU is full" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("format", ["coco", "yolo"])
