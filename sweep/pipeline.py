@@ -63,9 +63,8 @@ class TrialsFailed(WorkError):
 def run_sweep(sweep: Sweep) -> Run:
     """Run a sweep, or the part of it that its run folder does not hold yet."""
     grid = parse_grid(sweep.grid)
-    _variants(
-        sweep, sweep.preset or "quick", with_weights=False
-    )  # bad flags stop us before scoring
+    for varied in parse_vary(sweep.vary):  # bad flags stop us before scoring
+        _recipe(sweep, sweep.preset or "quick", varied)
     data = sweep.data_path or _demo()
     checked = check_dataset(data, sweep.dataset)
     dataset = checked.usable()
@@ -75,7 +74,7 @@ def run_sweep(sweep: Sweep) -> Run:
     with Machines(sweep.compute) as machines:
         preset = sweep.preset or _default_preset(sweep, machines)
         recipe = _recipe(sweep, preset, {})
-        variants = _variants(sweep, preset, with_weights=not sweep.dry_run)
+        variants = _variants(sweep, preset)
         plan = make_plan(
             dataset,
             thresholds,
@@ -155,16 +154,14 @@ def _recipe(sweep: Sweep, preset: Preset, varied: Varied) -> Recipe:
     return base.changed(**sweep.recipe.changes | varied)
 
 
-def _variants(sweep: Sweep, preset: Preset, *, with_weights: bool) -> list[Variant]:
-    find = cache(find_weights)
-    variants = []
-    for varied in parse_vary(sweep.vary):
-        recipe = _recipe(sweep, preset, varied)
-        weights: WeightsFile | None = (
-            find(recipe.weights, recipe.backbone) if with_weights else None
-        )
-        variants.append(Variant(varied, recipe, weights))
-    return variants
+def _variants(sweep: Sweep, preset: Preset) -> list[Variant]:
+    @cache
+    def find(weights: str, backbone: str) -> WeightsFile | None:
+        is_needless_download = sweep.dry_run and weights == "imagenet"
+        return None if is_needless_download else find_weights(weights, backbone)
+
+    recipes = ((varied, _recipe(sweep, preset, varied)) for varied in parse_vary(sweep.vary))
+    return [Variant(varied, r, find(r.weights, r.backbone)) for varied, r in recipes]
 
 
 def _pinned(sweep: Sweep, preset: Preset) -> Sweep:

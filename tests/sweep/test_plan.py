@@ -15,6 +15,7 @@ from sweep.plan import Variant, make_plan, thresholds_for
 from sweep.recipe_flags import parse_vary
 from sweep.resources import Node, choose_resources, trials_at_once
 from sweep.run import main
+from tests.support.commands import tiny_recipe
 from tests.support.exports import WRITERS, check
 
 BOX = Box("food", 1, 1, 5, 5)
@@ -161,3 +162,14 @@ def test_the_demo_is_called_synthetic_and_spreads_like_the_papers_frames(capsys)
     assert shares == pytest.approx([n / 4333 for n in (4333, 4276, 3943, 3240, 2690)], abs=0.07)
     assert result["dataset"]["synthetic"]
     assert "synthetic" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"), [(None, "no such file"), ("junk", "not a state dict")]
+)
+def test_a_dry_run_checks_a_weights_file(scenes, tmp_path, content, cause):
+    if content:
+        (tmp_path / "resnet.pth").write_text(content)
+    recipe = tiny_recipe(weights=str(tmp_path / "resnet.pth"))
+    with pytest.raises(InputError, match=cause):
+        run_sweep(Sweep(data=scenes, recipe=recipe, dry_run=True))
