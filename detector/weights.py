@@ -2,7 +2,6 @@
 
 import io
 import os
-import pickle
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -34,22 +33,15 @@ def find_weights(weights: str, backbone: str) -> WeightsFile | None:
 
 def parse_weights(path: str, data: bytes) -> dict[str, "Tensor"]:
     import torch
-    from safetensors import SafetensorError
     from safetensors.torch import load
 
     try:
         if path.endswith(".safetensors"):
             return load(data)
         return dict(torch.load(io.BytesIO(data), map_location="cpu", weights_only=True))
-    except (
-        SafetensorError,
-        pickle.UnpicklingError,
-        RuntimeError,
-        EOFError,
-        TypeError,
-        LookupError,
-        ValueError,
-    ) as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # unpickling another kind of file can raise anything
         raise InputError(
             f"{path} is not a state dict in .safetensors or .pth form. Save the ResNet's again."
         ) from error
