@@ -1,4 +1,23 @@
-"""CSV cells that a spreadsheet shows as text instead of running as formulas."""
+"""CSV files, with cells that a spreadsheet shows as text instead of running as formulas."""
+
+import csv
+import io
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from blur.files import atomic_file
+
+
+@contextmanager
+def csv_file(path: Path, header: Sequence[str]) -> Iterator[Callable[[Sequence[object]], object]]:
+    """Yield a function that writes a row."""
+    with atomic_file(path) as file:
+        text = io.TextIOWrapper(file, "utf-8", "surrogateescape", newline="", write_through=True)
+        write = csv.writer(text).writerow
+        write(header)
+        yield write
+        text.detach()
 
 
 def path_cell(path: str) -> str:

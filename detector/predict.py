@@ -1,7 +1,5 @@
 """`python -m detector.predict MODEL PATH --out DIR`"""
 
-import csv
-import io
 import json
 import os
 import sys
@@ -20,7 +18,7 @@ from blur.errors import InputError, WorkError
 from blur.files import atomic_file
 from blur.memory import large_import
 from blur.progress import progress
-from blur.spreadsheet import path_cell, text_cell
+from blur.spreadsheet import csv_file, path_cell, text_cell
 from blur.table import counted
 from blur.tree import find_images
 
@@ -90,8 +88,10 @@ def _write_predictions(
         f"{name} (count)" if name in _COLUMNS else text_cell(name) for name in config.classes
     ]
     with ExitStack() as stack:
-        frames = stack.enter_context(_csv(options.out / "frames.csv", _COLUMNS + class_columns))
-        unreadable = stack.enter_context(_csv(options.out / "unreadable.csv", ["image", "cause"]))
+        frames = stack.enter_context(csv_file(options.out / "frames.csv", _COLUMNS + class_columns))
+        unreadable = stack.enter_context(
+            csv_file(options.out / "unreadable.csv", ["image", "cause"])
+        )
         detections = stack.enter_context(_json_list(options.out / "detections.json"))
         show = stack.enter_context(progress("Detecting", sum(1 for _ in names())))
         for number, (name, outcome) in enumerate(zip(to_write, outcomes, strict=True), 1):
@@ -129,16 +129,6 @@ def _save_picture(
         pictures / (name if name.endswith(".jpg") else f"{name}.jpg"), durable=False
     ) as file:
         file.write(jpeg)
-
-
-@contextmanager
-def _csv(path: Path, header: Sequence[str]) -> Iterator[Callable[[Sequence[object]], object]]:
-    with atomic_file(path) as file:
-        text = io.TextIOWrapper(file, "utf-8", "surrogateescape", newline="", write_through=True)
-        write = csv.writer(text).writerow
-        write(header)
-        yield write
-        text.detach()
 
 
 @contextmanager

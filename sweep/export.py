@@ -1,6 +1,5 @@
 """`python -m sweep.export RUN --to DIR`"""
 
-import csv
 import os
 import sys
 import tempfile
@@ -13,7 +12,7 @@ from tyro.conf import Positional
 
 from blur.command import run_command, say
 from blur.errors import InputError
-from blur.spreadsheet import path_cell
+from blur.spreadsheet import csv_file, path_cell
 from blur.table import counted
 
 Format = Literal["coco", "yolo"]
@@ -41,16 +40,9 @@ def export_dataset(
     with tempfile.TemporaryDirectory(dir=to, prefix=".partial-") as scratch:
         write = write_coco if format == "coco" else write_yolo
         write(replace(dataset, splits={**dataset.splits, "train": kept}), Path(scratch))
-        with open(
-            Path(scratch, "dropped.csv"),
-            "w",
-            encoding="utf-8",
-            errors="surrogateescape",
-            newline="",
-        ) as file:
-            csv.writer(file).writerows(
-                [("image", "score"), *((path_cell(f.name), f.score) for f in dropped)]
-            )
+        with csv_file(Path(scratch, "dropped.csv"), ["image", "score"]) as write_row:
+            for frame in dropped:
+                write_row([path_cell(frame.name), frame.score])
         for path in Path(scratch).iterdir():
             path.rename(to / path.name)
     crowd = sum(box.crowd for frames in dataset.splits.values() for f in frames for box in f.boxes)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from blur.errors import InputError
 from detector.data.dataset import SPLITS, Frame, Split
 from detector.data.problems import Kind, Problem
-from detector.data.readers.names import is_role, natural_order, split_of_folder
+from detector.data.readers.names import natural_order, own_folders
 
 PAPER_SHARES: dict[Split, float] = {"train": 0.80, "val": 0.11, "test": 0.09}
 # About four runs for validation and three for test; at most an hour of frames 15 s apart.
@@ -71,7 +71,7 @@ def find_leaks(splits: Mapping[Split, Sequence[Frame]]) -> Iterator[Problem]:
 
 
 def _folder_at(name: str, level: int) -> str:
-    folders = [f for f in name.split("/")[:-1] if not is_role(f) and not split_of_folder(f)]
+    folders = own_folders(name.split("/")[:-1])
     if abs(level) > len(folders):
         raise InputError(
             f"--group-by {level}: {name} has no folder at that level (`images` and the splits' "

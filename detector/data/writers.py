@@ -12,7 +12,7 @@ from blur.images import UnreadableImage, read_bytes
 from blur.progress import progress
 from detector.data.coco_form import coco_document
 from detector.data.dataset import Dataset, Frame, Split
-from detector.data.readers.names import fold, is_role, parts_of, split_of_folder
+from detector.data.readers.names import fold, own_folders, parts_of
 
 
 def write_coco(dataset: Dataset, folder: Path) -> None:
@@ -61,8 +61,7 @@ def _new_names(frames: Sequence[Frame]) -> list[str]:
     names, taken = [], set()
     for frame in frames:
         *folders, file = parts_of(frame.name)
-        kept = [folder for folder in folders if not is_role(folder) and not split_of_folder(folder)]
-        stem, suffix = posixpath.splitext("/".join([*kept, file]))
+        stem, suffix = posixpath.splitext("/".join([*own_folders(folders), file]))
         while fold(stem) in taken:
             stem += f"-{frame.id}"
         taken.add(fold(stem))

@@ -63,6 +63,11 @@ def is_role(folder: str) -> bool:
     return folder.casefold() in _ROLE_WORDS
 
 
+def own_folders(folders: list[str]) -> list[str]:
+    """Those that the user named, such as a person's, and not `images` or `train`."""
+    return [folder for folder in folders if not is_role(folder) and not split_of_folder(folder)]
+
+
 def plain_folders(folders: list[str]) -> tuple[str, ...]:
     """What `train/images/a` and `Annotations/train2017/A` have in common: `train`, `a`."""
     return tuple(split_of_folder(name) or fold(name) for name in folders if not is_role(name))
