@@ -13,6 +13,7 @@ BENCHMARKS = {
     "scale": scale.run,
     "predict": scale.run_predict,
     "demo": demo.run,
+    "sharing": sweeps.run_sharing,
     "sweep": sweeps.run,
 }
 

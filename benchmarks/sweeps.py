@@ -1,4 +1,4 @@
-"""The five-point sweep on food-shaken: against five stock trials, and with early stopping."""
+"""The five-point sweep on food-shaken: against stock trials, stopped early, and sharing cores."""
 
 import json
 import time
@@ -54,6 +54,17 @@ def run(folder: Path) -> None:
         )
     print(f"stock: validation AP {_listed(stock_aps)}")
     show("the sweep, against five stock trials on one core", time.perf_counter() - began, seconds)
+
+
+def run_sharing(folder: Path) -> None:
+    """Five short trials, sharing the cores and not, in an order that cancels a steady drift."""
+    if data := food_shaken():
+        apart = "--cpus-per-trial=1"
+        first, second, third, fourth = (
+            _sweep(data, folder, str(number), "--steps=200", *flags)[0]
+            for number, flags in enumerate([[apart], [], [], [apart]])
+        )
+        show("sharing cores, against one trial on each", (first + fourth) / 2, (second + third) / 2)
 
 
 def _sweep(data: Path, folder: Path, out: str, *flags: str) -> tuple[float, Any]:
