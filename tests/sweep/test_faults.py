@@ -72,6 +72,11 @@ def training(flags, folder, **options):
             yield driver
 
 
+def undo_nohup():
+    """The tests may run under it, and the driver would then rightly ignore a hang-up."""
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
 def family_of(driver):
     return psutil.Process(driver.pid).children(recursive=True)
 
@@ -117,7 +122,7 @@ def test_one_sweep_through_ctrl_c_sigterm_a_hang_up_and_two_kills(flags, tmp_pat
         (os.kill, signal.SIGTERM),
         (os.killpg, signal.SIGHUP),
     ):
-        with training(flags, tmp_path) as driver:
+        with training(flags, tmp_path, preexec_fn=undo_nohup) as driver:
             family = family_of(driver)
             send(driver.pid, number)
             assert driver.wait(60) == 128 + number
