@@ -12,6 +12,7 @@ from detector.matches import Matches
 from sweep.store import Store
 
 _CHECKPOINTS_KEPT = 2
+# Named like the test's own files, so that `tells_of_a_test` counts it once they are gone.
 _TESTED_BEFORE = "test-was-run"
 
 

@@ -14,7 +14,7 @@ def rpn_losses(
     anchors: list[Tensor],
     targets: list[dict[str, Tensor]],
 ) -> tuple[Tensor, Tensor]:
-    """As `rpn.compute_loss`, which reads only 256 of an image's up to 200,000 anchors."""
+    """As `rpn.compute_loss`, which reads only 256 of each image's many anchors."""
     labels, boxes = rpn.assign_targets_to_anchors(anchors, targets)
     positive, negative = map(torch.stack, rpn.fg_bg_sampler(labels))
     sampled = images, places = (positive | negative).nonzero(as_tuple=True)

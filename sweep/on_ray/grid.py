@@ -30,10 +30,10 @@ def run_grid(
     files: NodeFiles,
     *,
     work: Work,
+    cpus: float,
     on_update: Callable[[Job, Update], None],
     on_tick: Callable[[], None] = lambda: None,
     stoppable: Collection[str] = (),
-    cpus: float = 1,
 ) -> None:
     """Run `work` on each job, with `cpus` reserved. The `stoppable` are given up if they trail."""
     by_key = {job.key: job for job in jobs}

@@ -61,6 +61,7 @@ def run_jobs(scenes, storage, work, count, *, gpus=0, stoppable=0):
         jobs,
         NodeFiles(),
         work=work,
+        cpus=1,
         on_update=lambda job, update: heard.append((job.training.seed, update)),
         stoppable=[job.key for job in jobs[:stoppable]],
     )
