@@ -9,12 +9,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-import platformdirs
-
 PARTIAL_SUFFIX = ".partial"
 
 
 def cache_folder() -> Path:
+    import platformdirs  # here, so that training and the GPU benchmark run without it
+
     return platformdirs.user_cache_path("blursweep", appauthor=False)
 
 

@@ -90,6 +90,7 @@ def test_installed_elsewhere_it_goes_from_labels_to_frames_csv(source, scenes, t
     ("module", "unwanted"),
     [
         ("benchmarks.gpu", {"ray", "mlflow", "pycocotools", "cv2", "tyro", "rich", "safetensors"}),
+        ("benchmarks.gpu", {"platformdirs", "filelock"}),
         ("detector.pyfunc", {"ray", "mlflow", "pycocotools", "tyro", "rich"}),
     ],
 )
