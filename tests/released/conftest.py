@@ -1,0 +1,37 @@
+import json
+import os
+import shutil
+import sqlite3
+import tarfile
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from tests.released.make import HOME
+
+
+@pytest.fixture(scope="session")
+def _unpacked(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    with tarfile.open(Path(__file__).with_name("9f54c61.tar.xz")) as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.fixture
+def released(_unpacked, tmp_path, monkeypatch):
+    """The working folder of a user of release 0.1.0, as if they had worked just here."""
+
+    def link_weights(source, target):
+        (os.link if source.endswith(".safetensors") else shutil.copy)(source, target)
+
+    home = shutil.copytree(_unpacked, tmp_path / "home", copy_function=link_weights)
+    for path in (home / "run/result.json", home / "run/run.json"):
+        path.write_text(path.read_text().replace(str(HOME), json.dumps(str(home))[1:-1]))
+    with closing(sqlite3.connect(home / "mlflow.db")) as store, store:
+        for table, column in (("runs", "artifact_uri"), ("experiments", "artifact_location")):
+            moved = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
+            store.execute(moved, (str(HOME), str(home)))
+    monkeypatch.chdir(home)
+    return home

@@ -1,0 +1,40 @@
+"""The names of released work. If one changes, users train again what they already have."""
+
+from pathlib import Path
+
+from blursweep import Sweep, run_sweep
+from detector.recipe import PRESETS
+from detector.weights import WeightsFile
+from sweep.plan import Variant, make_plan
+from tests.sweep.test_plan import dataset_scoring
+
+
+def keys(recipe, weights=None, **design):
+    plan = make_plan(dataset_scoring(range(8)), [0, 4], [Variant({}, recipe, weights)], **design)
+    return list(plan.trainings)
+
+
+def test_training_keys():
+    start = WeightsFile("anywhere", "0" * 32)
+    assert keys(PRESETS["paper"], start, budget="epochs") == [
+        "a0192ed595f6b868",
+        "698ca02ef6c31e8e",
+    ]
+    assert keys(PRESETS["quick"].changed(weights="none"), seeds=2, control=True) == [
+        "2f0093d0083aa2cc",
+        "55e8000dee7203bc",
+        "db2e997fd8320718",
+        "95949cc7e9041720",
+        "daeea121f3ddcdcd",
+        "60e770bd05526316",
+    ]
+
+
+def test_a_splits_fingerprint():
+    assert dataset_scoring(range(8)).split_fingerprints["val"] == "ae909be53811b15c"
+
+
+def test_the_default_run_folder(released, monkeypatch):
+    monkeypatch.setattr("os.path.realpath", lambda path, **_: str(path))
+    folder = run_sweep(Sweep(data="scenes", preset="quick", dry_run=True)).folder
+    assert folder == Path("runs", "scenes-quick-8ae8cc").absolute()

@@ -1,0 +1,104 @@
+"""What users stored with a release opens whole. These tests stay for good."""
+
+import csv
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import blursweep
+from detector.predict import main as predict
+from sweep.export import main as export
+from sweep.report.__main__ import main as report
+from sweep.run import main as sweep
+from tests.released.make import FLAGS
+from tests.support.exports import check
+
+FRAME = "scenes/test/synthetic_test_0001.jpg"
+
+
+def read_json(path):
+    return json.loads(Path(path).read_text())
+
+
+def read_csv(path):
+    with open(path, newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def holds(new, old):
+    """Whether `new` has all of `old`'s keys and values. Numbers may differ in their last digits."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == (pytest.approx(old, rel=1e-6) if isinstance(old, float) else old)
+
+
+def test_the_report_has_the_same_figures_and_frames(released):
+    def content():
+        page = Path("run/report.html").read_text()
+        figures = re.findall(r"<td>([^<]*)</td>", page)
+        return sorted(figures), re.findall(r'<img [^>]*alt="([^"]*)"', page)
+
+    figures, frames = content()
+    Path("run/report.html").unlink()
+    assert report(["run"]) == 0
+    assert content() == (figures, frames)
+    assert (len(figures) > 50, len(frames)) == (True, 14)
+    assert (
+        read_json("run/result.json")["verdict"]["sentence"] in Path("run/report.html").read_text()
+    )
+
+
+def test_export_gives_the_winners_frames(released):
+    assert export(["run", "--to=kept"]) == 0
+    train = check(released / "scenes").usable().splits["train"]
+    kept = check(released / "kept").usable().splits["train"]
+    assert {f.digest for f in kept} == {f.digest for f in train if f.score >= 20}
+    assert (len(kept), len(read_csv("kept/dropped.csv"))) == (10, 10)
+
+
+def test_the_model_predicts_what_it_did_and_may_write_where_it_did(released):
+    rows, found = read_csv("found/frames.csv"), read_json("found/detections.json")
+    assert predict(["run/model", "scenes/test", "--out=found"]) == 0
+    assert read_csv("found/frames.csv") == rows
+    assert len(found) > 20
+    for new, old in zip(read_json("found/detections.json"), found, strict=True):
+        assert new["score"] == pytest.approx(old["score"], abs=1e-3)
+        assert new["bbox"] == pytest.approx(old["bbox"], abs=0.1)
+
+
+@pytest.mark.parametrize("first", ["", "import detector.pyfunc"], ids=["its code", "today's code"])
+def test_the_model_in_mlflow_predicts(released, first):
+    program = f"""{first}
+import mlflow
+mlflow.set_tracking_uri("sqlite:///mlflow.db")
+model = mlflow.pyfunc.load_model("runs:/{read_json("run/result.json")["mlflow_run_id"]}/model")
+print(model.predict(["{FRAME}"]).detections[0][0]["score"])"""
+    printed = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
+    wanted = read_json("found/detections.json")[0]["score"]
+    assert float(printed.stdout) == pytest.approx(wanted, abs=1e-3)
+
+
+def test_the_blur_index_answers_without_decoding(released, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(released / "cache"))
+    monkeypatch.setattr("cv2.imdecode", lambda *_: pytest.fail("an image was decoded"))
+    images = read_json("run/annotations/train.json")["images"]
+    wanted = {Path(image["file_name"]).name: image["blur_score"] for image in images}
+    assert blursweep.score_images("scenes/train").scores == wanted
+
+
+def test_the_same_command_trains_nothing_and_concludes_the_same(released, capsys):
+    old = read_json("run/result.json")
+    trials = {path: path.stat().st_mtime_ns for path in Path("run/trials").rglob("*")}
+    assert sweep(["--grid=0,20", *FLAGS]) == 0
+    assert "Kept from before: 6 of 6" in capsys.readouterr().err
+    assert {path: path.stat().st_mtime_ns for path in Path("run/trials").rglob("*")} == trials
+    for trial in old["trials"]:
+        del trial["mlflow_run_id"]
+    kept = {key: old[key] for key in ("trials", "best", "verdict", "dataset", "tested_models")}
+    assert holds(read_json("run/result.json"), kept)
