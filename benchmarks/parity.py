@@ -13,12 +13,12 @@ from torchvision.models._utils import IntermediateLayerGetter
 from torchvision.ops import FrozenBatchNorm2d
 
 from benchmarks.stock import as_stock_inputs, random_samples
-from detector.fast.patches import convolve_at, patch_table
-from detector.fast.resnet import FoldedResNet
-from detector.model import build_model, build_resnet, start_backbone
-from detector.network import Network
+from detector.model.build import build_model, build_resnet, start_backbone
+from detector.model.kernels import convolve_at, patch_table
+from detector.model.network import Network
+from detector.model.resnet import FoldedResNet
 from detector.recipe import PRESETS
-from detector.training import Trainer
+from detector.train.trainer import Trainer
 
 _SMALL = PRESETS["quick"].changed(weights="none", image_size=96, pyramid_channels=32, head_width=64)
 

@@ -10,17 +10,17 @@ from safetensors.torch import save
 
 from benchmarks.measuring import Cost, python
 from detector.data.synthetic import generate
-from detector.model import build_model
-from detector.model_folder import ModelConfig, write_model
+from detector.model.build import build_model
 from detector.recipe import Architecture
+from detector.serve.model_folder import ModelConfig, write_model
 
 _ONE_TRIAL = """
 import sys
 from pathlib import Path
-from blur.memory import tune_own_process
+from blur.support.memory import tune_own_process
 from detector.data.loading import DataOptions, check_dataset
 from detector.recipe import PRESETS
-from detector.weights import find_weights
+from detector.train.weights import find_weights
 from sweep.job import Job, Resources
 from sweep.node_files import NodeFiles
 from sweep.plan import Variant, make_plan

@@ -20,7 +20,7 @@ for path in sorted(glob.glob("frames/*.jpg")):
 _DECODING_ALONE = """
 import cv2, glob, os
 from concurrent.futures import ThreadPoolExecutor
-from blur.memory import tune_own_process
+from blur.support.memory import tune_own_process
 tune_own_process()
 with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
     print(*pool.map(lambda path: cv2.imread(path).shape, glob.glob("frames/*.jpg")))

@@ -13,10 +13,10 @@ import torch
 
 from benchmarks.measuring import show
 from benchmarks.stock import StockTrainer, random_samples
-from blur.memory import tune_own_process
-from detector.network import compute_type
+from blur.support.memory import tune_own_process
+from detector.model.network import compute_type
 from detector.recipe import PRESETS, Recipe
-from detector.training import Trainer
+from detector.train.trainer import Trainer
 
 _WARM_UP_STEPS = 5
 _loop: Iterator[float]

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from detector.model import build_model, start_backbone
-from detector.network import Sample
+from detector.model.build import build_model, start_backbone
+from detector.model.network import Sample
 from detector.recipe import Recipe
-from detector.training import learning_rate
+from detector.train.trainer import learning_rate
 
 
 class StockTrainer:

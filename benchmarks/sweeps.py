@@ -10,13 +10,13 @@ import torch
 
 from benchmarks.measuring import food_shaken, python, show
 from benchmarks.stock import StockTrainer, as_stock_inputs
-from detector.batches import make_sample, training_batches
 from detector.data.dataset import Dataset
 from detector.data.loading import DataOptions, check_dataset
-from detector.evaluation import evaluate
+from detector.metrics.coco import evaluate
 from detector.recipe import PRESETS
-from detector.resized import ResizedImages
-from detector.weights import find_weights, parse_weights
+from detector.train.batches import make_sample, training_batches
+from detector.train.resized import ResizedImages
+from detector.train.weights import find_weights, parse_weights
 
 _STOCK = PRESETS["quick"].changed(
     pyramid_channels=96,

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
-from blur.errors import InputError
+from blur.support.errors import InputError
 
 Pixels = NDArray[np.uint8]
 

@@ -13,9 +13,9 @@ from pathlib import Path
 from threading import Lock
 from typing import NamedTuple
 
-from blur.errors import InputError
-from blur.files import cache_folder, digest_of
-from blur.parallel import map_ahead
+from blur.support.errors import InputError
+from blur.support.files import cache_folder, digest_of
+from blur.support.parallel import map_ahead
 
 FORMAT = 1
 _SCHEMA = f"""
@@ -129,7 +129,7 @@ class _Index:
     def _read(self, file: str) -> tuple[str, str | None, Outcome]:
         # Imported here, since loading OpenCV takes longer than a whole cached run.
         from blur.images import UnreadableImage, decode, read_bytes
-        from blur.sharpness import blur_score
+        from blur.measures import blur_score
 
         stamp = _stamp(file)  # before the bytes, so that a change in between shows next time
         try:

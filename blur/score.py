@@ -10,10 +10,10 @@ from pathlib import Path
 
 from tyro.conf import Positional
 
-from blur.command import run_command, say
 from blur.index import Measurement, measure
-from blur.progress import progress
-from blur.spreadsheet import path_cell
+from blur.support.command import run_command, say
+from blur.support.console import progress
+from blur.support.spreadsheet import path_cell
 from blur.tree import find_images
 
 

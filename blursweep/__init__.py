@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from blur import __version__
 
 if TYPE_CHECKING:
-    from blur.errors import InputError, WorkError
     from blur.score import score_images
+    from blur.support.errors import InputError, WorkError
     from detector.data.loading import DataOptions
-    from detector.trained import Detector
+    from detector.serve.detector import Detector
     from sweep.export import export_dataset
     from sweep.options import Compute, Sweep
     from sweep.pipeline import Run, run_sweep
@@ -35,12 +35,12 @@ __all__ = [
 _HOMES = {
     "Compute": "sweep.options",
     "DataOptions": "detector.data.loading",
-    "Detector": "detector.trained",
-    "InputError": "blur.errors",
+    "Detector": "detector.serve.detector",
+    "InputError": "blur.support.errors",
     "RecipeFlags": "sweep.recipe_flags",
     "Run": "sweep.pipeline",
     "Sweep": "sweep.options",
-    "WorkError": "blur.errors",
+    "WorkError": "blur.support.errors",
     "export_dataset": "sweep.export",
     "run_sweep": "sweep.pipeline",
     "score_images": "blur.score",

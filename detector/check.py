@@ -9,8 +9,8 @@ from typing import Any
 
 from tyro.conf import Positional
 
-from blur.command import printable, run_command, say
-from blur.errors import InputError
+from blur.support.command import printable, run_command, say
+from blur.support.errors import InputError
 from detector.data.coco_form import write_annotations
 from detector.data.dataset import SPLITS, count_boxes
 from detector.data.loading import Checked, DataOptions, check_dataset

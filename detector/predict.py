@@ -13,17 +13,17 @@ from typing import TYPE_CHECKING, Literal
 
 from tyro.conf import Positional
 
-from blur.command import run_command, say
-from blur.errors import InputError, WorkError
-from blur.files import atomic_file
-from blur.memory import large_import
-from blur.progress import progress
-from blur.spreadsheet import csv_file, path_cell, text_cell
-from blur.table import counted
+from blur.support.command import run_command, say
+from blur.support.console import progress
+from blur.support.errors import InputError, WorkError
+from blur.support.files import atomic_file
+from blur.support.memory import large_import
+from blur.support.spreadsheet import csv_file, path_cell, text_cell
+from blur.support.table import counted
 from blur.tree import find_images
 
 if TYPE_CHECKING:
-    from detector.trained import Detector, Prediction
+    from detector.serve.detector import Detector, Prediction
 
 _COLUMNS = ["image", "blur_score", "blurry", "present"]
 _FLAG = {True: "true", False: "false", None: ""}
@@ -57,7 +57,7 @@ def _predict(options: Options) -> int:
     with large_import():
         from torch import OutOfMemoryError
 
-        from detector.trained import Detector
+        from detector.serve.detector import Detector
 
     try:
         detector = Detector(options.model, device=options.device)
@@ -122,7 +122,7 @@ def _save_picture(
     folder: Path, name: str, prediction: "Prediction", classes: Sequence[str], pictures: Path
 ) -> None:
     from blur.images import decode, read_bytes
-    from detector.drawing import draw
+    from detector.serve.drawing import draw
 
     jpeg = draw(decode(read_bytes(folder / name)).pixels, prediction.confident or (), classes)
     with atomic_file(

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from detector.trained import Detector, readable
+from detector.serve.detector import Detector, readable
 
 if TYPE_CHECKING:
     import pandas as pd

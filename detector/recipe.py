@@ -4,7 +4,7 @@ import math
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Literal, get_args, get_origin
 
-from blur.errors import InputError
+from blur.support.errors import InputError
 
 Backbone = Literal["resnet18", "resnet34", "resnet50", "resnet101"]
 Optimizer = Literal["sgd", "adamw"]

@@ -8,7 +8,7 @@ from typing import Literal, NotRequired, TypedDict
 import numpy as np
 
 from detector.data.dataset import Frames
-from detector.matches import Matches
+from detector.metrics.matches import Matches
 from sweep.plan import Arm, Plan, Trial
 from sweep.statistics import (
     Estimate,

@@ -1,8 +1,8 @@
 """From finished trainings to the winner, its one test, its saved model and the verdict."""
 
-from blur.errors import WorkError
-from detector.model_folder import ModelConfig, write_model
-from detector.presence import choose_confidence, figures_at, measurable_level
+from blur.support.errors import WorkError
+from detector.metrics.presence import choose_confidence, figures_at, measurable_level
+from detector.serve.model_folder import ModelConfig, write_model
 from sweep.choice import Cell, choose, finished_cells, judge
 from sweep.job import split_key
 from sweep.plan import Plan, Trial

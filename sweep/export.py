@@ -10,10 +10,10 @@ from typing import Literal
 
 from tyro.conf import Positional
 
-from blur.command import run_command, say
-from blur.errors import InputError
-from blur.spreadsheet import csv_file, path_cell
-from blur.table import counted
+from blur.support.command import run_command, say
+from blur.support.errors import InputError
+from blur.support.spreadsheet import csv_file, path_cell
+from blur.support.table import counted
 
 Format = Literal["coco", "yolo"]
 

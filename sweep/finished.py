@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from blur.errors import InputError
+from blur.support.errors import InputError
 from detector.data.coco_form import read_annotations
 from detector.data.dataset import Dataset
 from sweep.result import RESULT_FILE, Best, Result

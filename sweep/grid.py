@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from decimal import ROUND_FLOOR, Decimal, DecimalException
 from typing import NamedTuple
 
-from blur.errors import InputError
+from blur.support.errors import InputError
 
 MAX_THRESHOLDS = 100
 _LARGEST = 10**9

@@ -9,10 +9,10 @@ from contextlib import ExitStack
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
-from blur.command import say
-from blur.memory import large_import
-from blur.parallel import usable_cores
-from blur.table import counted
+from blur.support.command import say
+from blur.support.memory import large_import
+from blur.support.parallel import usable_cores
+from blur.support.table import counted
 from sweep.job import Job, Resources, Update
 from sweep.node_files import NodeFiles
 from sweep.options import Compute

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from blur.errors import InputError
-from blur.files import atomic_file, cache_folder, digest_of
+from blur.support.errors import InputError
+from blur.support.files import atomic_file, cache_folder, digest_of
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from tyro.conf import arg
 
-from blur.errors import InputError
+from blur.support.errors import InputError
 from detector.data.loading import DataOptions
 from detector.recipe import Preset
 from sweep.recipe_flags import RecipeFlags

@@ -8,15 +8,15 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from blur.command import printable, say
-from blur.errors import WorkError
-from blur.files import write_json
-from blur.memory import large_import
+from blur.support.command import printable, say
+from blur.support.errors import WorkError
+from blur.support.files import write_json
+from blur.support.memory import large_import
 from detector.data.coco_form import write_annotations
 from detector.data.loading import check_dataset
 from detector.data.synthetic import demo_dataset
 from detector.recipe import PRESETS, Preset, Recipe
-from detector.weights import WeightsFile, find_weights
+from detector.train.weights import WeightsFile, find_weights
 from sweep.conclusion import conclude, save_model, trial_results
 from sweep.grid import parse_grid
 from sweep.machines import Machines

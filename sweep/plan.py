@@ -6,11 +6,11 @@ from functools import cached_property
 from itertools import product
 from typing import Literal, NamedTuple
 
-from blur.errors import InputError
-from blur.files import fingerprint
+from blur.support.errors import InputError
+from blur.support.files import fingerprint
 from detector.data.dataset import Dataset, Frames
 from detector.recipe import TRAINING_VERSION, Recipe
-from detector.weights import WeightsFile
+from detector.train.weights import WeightsFile
 from sweep.grid import Grid, parse_grid
 from sweep.options import Budget
 from sweep.recipe_flags import Varied

@@ -9,7 +9,7 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn
 
-from blur.command import printable, say
+from blur.support.command import printable, say
 from sweep.job import Job, Update
 
 _SECONDS_BETWEEN_LINES = 30

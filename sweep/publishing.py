@@ -2,8 +2,8 @@
 
 import os
 
-from blur.command import say
-from blur.errors import InputError
+from blur.support.command import say
+from blur.support.errors import InputError
 from detector.data.readers import RUN_MARKER
 from sweep.options import Compute
 from sweep.result import REPORT_FILE, RESULT_FILE

@@ -7,7 +7,7 @@ from typing import Annotated, Any, get_args, get_type_hints
 
 from tyro.conf import arg
 
-from blur.errors import InputError
+from blur.support.errors import InputError
 from detector.recipe import Backbone, Optimizer, Precision, Recipe, Schedule
 
 Varied = dict[str, Any]

@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 from zipfile import BadZipFile
 
-from detector.evaluation import Evaluation, Metrics
-from detector.matches import Matches
+from detector.metrics.coco import Evaluation, Metrics
+from detector.metrics.matches import Matches
 from sweep.store import Store
 
 _CHECKPOINTS_KEPT = 2

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from blur.errors import InputError
+from blur.support.errors import InputError
 from sweep.job import Job, Resources
 from sweep.options import Compute
 

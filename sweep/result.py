@@ -10,8 +10,8 @@ from typing import Any, Literal, NotRequired, TypedDict
 import blur
 from detector.data.dataset import count_boxes
 from detector.data.loading import Checked
-from detector.evaluation import Metrics
-from detector.presence import Figures, Level
+from detector.metrics.coco import Metrics
+from detector.metrics.presence import Figures, Level
 from detector.recipe import Preset, Recipe
 from sweep.choice import Verdict
 from sweep.options import Budget, Sweep

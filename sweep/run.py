@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Sequence
 
-from blur.command import run_command
+from blur.support.command import run_command
 from sweep.options import Sweep
 
 

@@ -12,8 +12,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from blur.errors import InputError
-from blur.files import fingerprint, write_json
+from blur.support.errors import InputError
+from blur.support.files import fingerprint, write_json
 from detector.data.dataset import Dataset
 from detector.data.readers import RUN_MARKER, dataset_folder
 from sweep.records import Records, tells_of_a_test

@@ -4,9 +4,9 @@ import uuid
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 
-from blur.command import say
-from blur.errors import InputError
-from blur.table import counted
+from blur.support.command import say
+from blur.support.errors import InputError
+from blur.support.table import counted
 from detector.data.dataset import Split
 from sweep.job import Job, Update, split_key
 from sweep.machines import Machines

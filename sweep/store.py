@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from blur.errors import InputError
-from blur.files import PARTIAL_SUFFIX, atomic_file
+from blur.support.errors import InputError
+from blur.support.files import PARTIAL_SUFFIX, atomic_file
 from sweep.options import without_secrets
 
 

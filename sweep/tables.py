@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
-from blur.table import Table
-from detector.evaluation import Metrics
+from blur.support.table import Table
+from detector.metrics.coco import Metrics
 from sweep.recipe_flags import Varied
 from sweep.result import Result, TrialResult
 

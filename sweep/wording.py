@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from blur.table import Table, counted
+from blur.support.table import Table, counted
 from detector.data.problems import Kind
-from detector.presence import Figures
+from detector.metrics.presence import Figures
 from sweep.choice import Verdict
 from sweep.plan import PERCENT_GRID, Plan, suggested_thresholds
 from sweep.result import Result

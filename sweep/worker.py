@@ -12,16 +12,16 @@ import cv2
 import torch
 from safetensors.torch import save
 
-from blur.command import explain
-from blur.errors import InputError, WorkError
-from detector.batches import training_batches
-from detector.evaluation import evaluate
-from detector.inference import detect_frames
-from detector.network import Network
-from detector.resized import ResizedImages
-from detector.trained import load_network
-from detector.training import Trainer
-from detector.weights import parse_weights
+from blur.support.command import explain
+from blur.support.errors import InputError, WorkError
+from detector.metrics.coco import evaluate
+from detector.model.inference import detect_frames
+from detector.model.network import Network
+from detector.serve.detector import load_network
+from detector.train.batches import training_batches
+from detector.train.resized import ResizedImages
+from detector.train.trainer import Trainer
+from detector.train.weights import parse_weights
 from sweep.job import NINTHS, Job, Update
 from sweep.node_files import NodeFiles
 from sweep.records import History, Records

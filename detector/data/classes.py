@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import count
 
-from blur.errors import InputError
+from blur.support.errors import InputError
 from detector.data.inspection import NO_ID, usable_id
 from detector.data.readers.listing import Listing
 from detector.data.readers.names import class_name

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from blur.files import write_json
+from blur.support.files import write_json
 from detector.data.dataset import SPLITS, Box, Dataset, Frame
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from blur.index import Measurement, measure
-from blur.progress import progress
+from blur.support.console import progress
 from detector.data.dataset import Box, Frame, Split
 from detector.data.problems import Kind
 from detector.data.readers.listing import Entry, Listing

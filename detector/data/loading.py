@@ -7,8 +7,8 @@ from typing import Annotated
 
 from tyro.conf import arg
 
-from blur.errors import InputError
-from blur.table import Table, counted
+from blur.support.errors import InputError
+from blur.support.table import Table, counted
 from detector.data.classes import assign_ids, rename_classes
 from detector.data.dataset import SPLITS, Dataset, Frame, Frames, Split, count_boxes
 from detector.data.inspection import NO_ID, inspect

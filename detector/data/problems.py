@@ -6,7 +6,7 @@ from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
 
-from blur.errors import InputError
+from blur.support.errors import InputError
 
 
 class Kind(Enum):

@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from blur.errors import InputError
+from blur.support.errors import InputError
 from detector.data.dataset import SPLITS, Frame, Split
 from detector.data.problems import Kind, Problem
 from detector.data.readers.names import natural_order, own_folders

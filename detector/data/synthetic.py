@@ -15,9 +15,9 @@ from filelock import FileLock
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from blur.files import cache_folder, write_json
 from blur.images import Pixels
-from blur.parallel import map_ahead
+from blur.support.files import cache_folder, write_json
+from blur.support.parallel import map_ahead
 from detector.data.dataset import SPLITS, Box, Split
 
 SIZE = 256

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import yaml
 
-from blur.errors import InputError
-from blur.files import digest_of, write_json
 from blur.images import UnreadableImage, read_bytes
-from blur.progress import progress
+from blur.support.console import progress
+from blur.support.errors import InputError
+from blur.support.files import digest_of, write_json
 from detector.data.coco_form import coco_document
 from detector.data.dataset import Dataset, Frame, Split
 from detector.data.readers.names import fold, own_folders, parts_of

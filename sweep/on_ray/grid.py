@@ -16,7 +16,7 @@ from ray.exceptions import RayTaskError
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import ASHAScheduler
 
-from blur.memory import tune_own_process
+from blur.support.memory import tune_own_process
 from sweep.job import NINTHS, Job, Update
 from sweep.node_files import NodeFiles
 from sweep.on_ray.session import restore_home

@@ -10,7 +10,7 @@ import yaml
 from ray._private.state import state as cluster_state
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from blur.command import say
+from blur.support.command import say
 from sweep.node_files import NodeFiles
 from sweep.resources import Node
 

@@ -23,7 +23,7 @@ from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 import blur
 import detector
 import sweep
-from blur.errors import InputError
+from blur.support.errors import InputError
 from sweep.on_ray.reaper import reaped
 from sweep.resources import Node
 

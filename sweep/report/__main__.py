@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tyro.conf import Positional
 
-from blur.command import run_command, say
+from blur.support.command import run_command, say
 
 
 @dataclass(frozen=True, kw_only=True)

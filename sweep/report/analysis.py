@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from blur.table import Table
+from blur.support.table import Table
 from detector.data.dataset import Dataset, count_boxes
 from sweep.records import SplitKey
 from sweep.result import Result

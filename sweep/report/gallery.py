@@ -7,11 +7,11 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from blur.files import digest_of
 from blur.images import UnreadableImage, decode, read_bytes
+from blur.support.files import digest_of
 from detector.data.dataset import Dataset, Frame
-from detector.detection import Detection
-from detector.drawing import draw
+from detector.model.detection import Detection
+from detector.serve.drawing import draw
 from sweep.result import Best
 from sweep.run_folder import RunFolder
 

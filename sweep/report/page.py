@@ -2,8 +2,8 @@
 
 import jinja2
 
-from blur.command import printable
-from blur.files import write_bytes
+from blur.support.command import printable
+from blur.support.files import write_bytes
 from detector.data.dataset import Dataset
 from detector.data.loading import split_table
 from detector.data.problems import Kind

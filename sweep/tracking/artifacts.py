@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import blur
 import detector
-from blur.files import fingerprint
+from blur.support.files import fingerprint
 from sweep.result import REPORT_FILE, RESULT_FILE, Result
 from sweep.run_folder import RunFolder
 

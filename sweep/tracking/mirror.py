@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from blur.command import say
+from blur.support.command import say
 from sweep.tracking.store import TrackingStore
 
 if TYPE_CHECKING:

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from blur.errors import WorkError
-from blur.files import cache_folder, fingerprint
-from blur.memory import large_import
+from blur.support.errors import WorkError
+from blur.support.files import cache_folder, fingerprint
+from blur.support.memory import large_import
 from sweep.options import without_secrets
 
 if TYPE_CHECKING:

@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 from urllib.parse import urlencode
 
-from blur.command import say
-from blur.files import fingerprint
+from blur.support.command import say
+from blur.support.files import fingerprint
 from detector.data.dataset import count_boxes
-from detector.evaluation import Metrics
+from detector.metrics.coco import Metrics
 from sweep.job import Update, split_key
 from sweep.options import Sweep
 from sweep.plan import Plan, Trial

@@ -14,8 +14,8 @@ from PIL import Image
 
 from blur import index
 from blur.images import UnreadableImage, decode
+from blur.measures import blur_score
 from blur.score import score_images
-from blur.sharpness import blur_score
 from tests.support.commands import background, command, run, wait_until
 from tests.support.images import encode, noise, write
 

@@ -10,7 +10,7 @@ import torch
 import yaml
 from safetensors.torch import load_file
 
-from detector.model import build_resnet
+from detector.model.build import build_resnet
 from tests.support.commands import BIN, PROJECT, run, tiny_flags
 
 pytestmark = pytest.mark.cluster

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from blur.errors import InputError
+from blur.support.errors import InputError
 from detector.check import main
 from detector.data.dataset import count_boxes
 from tests.support.commands import run

@@ -7,9 +7,9 @@ from pycocotools.cocoeval import COCOeval
 
 from detector.data.coco_form import coco_document
 from detector.data.dataset import Box, Frame
-from detector.evaluation import evaluate
-from detector.matches import Matches
-from detector.presence import choose_confidence, figures_at, measurable_level
+from detector.metrics.coco import evaluate
+from detector.metrics.matches import Matches
+from detector.metrics.presence import choose_confidence, figures_at, measurable_level
 
 IDS = {"food": 0, "tea": 5, "absent": 9}
 

@@ -8,13 +8,13 @@ from torchvision.ops.poolers import LevelMapper
 
 from benchmarks.parity import CHECKS, assert_same_with_gradients
 from benchmarks.stock import as_stock_inputs, random_samples
-from detector.fast.resnet import FoldedResNet
-from detector.fast.roi_align import pyramid_roi_align
-from detector.fast.rpn import rpn_losses
-from detector.model import build_model, start_backbone
-from detector.optimizer import Optimizer
+from detector.model.build import build_model, start_backbone
+from detector.model.proposals import rpn_losses
+from detector.model.regions import pyramid_roi_align
+from detector.model.resnet import FoldedResNet
 from detector.recipe import PRESETS
-from detector.training import Trainer
+from detector.train.optimizer import Optimizer
+from detector.train.trainer import Trainer
 
 
 @pytest.mark.parametrize("device", ["cpu", *["cuda"] * torch.cuda.is_available()])

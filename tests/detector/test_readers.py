@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from detector.data.dataset import count_boxes
-from detector.evaluation import evaluate
+from detector.metrics.coco import evaluate
 from tests.support.exports import (
     CLEAN,
     REAL_EXPORTS,

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from blur.errors import InputError
+from blur.support.errors import InputError
 from detector.data.dataset import Frame
 from detector.data.splits import draw_splits, grouper
 from tests.support.exports import CLEAN, WRITERS, Photo, check, kinds, write_coco, write_yolo

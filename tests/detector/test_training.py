@@ -8,15 +8,15 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from blur.errors import InputError, WorkError
-from detector.batches import make_sample, training_batches
-from detector.evaluation import evaluate
-from detector.inference import detect_frames
-from detector.model import build_resnet
+from blur.support.errors import InputError, WorkError
+from detector.metrics.coco import evaluate
+from detector.model.build import build_resnet
+from detector.model.inference import detect_frames
 from detector.recipe import PRESETS, Recipe
-from detector.resized import ResizedImages
-from detector.training import Trainer, learning_rate
-from detector.weights import find_weights, parse_weights
+from detector.train.batches import make_sample, training_batches
+from detector.train.resized import ResizedImages
+from detector.train.trainer import Trainer, learning_rate
+from detector.train.weights import find_weights, parse_weights
 from sweep.recipe_flags import RecipeFlags
 from tests.support.commands import TINY, free_port, run
 from tests.support.exports import check

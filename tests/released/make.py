@@ -33,7 +33,7 @@ import torch
 from pathlib import Path
 from safetensors.torch import save_file
 from detector.data.synthetic import generate
-from detector.model import build_resnet
+from detector.model.build import build_resnet
 
 generate(Path("scenes"), {"train": 20, "val": 8, "test": 6})
 torch.manual_seed(0)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from blursweep import Sweep, run_sweep
 from detector.recipe import PRESETS
-from detector.weights import WeightsFile
+from detector.train.weights import WeightsFile
 from sweep.plan import Variant, make_plan
 from tests.sweep.test_plan import dataset_scoring
 

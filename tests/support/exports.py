@@ -8,7 +8,7 @@ from xml.sax.saxutils import escape
 import yaml
 
 from detector.data.loading import DataOptions, check_dataset
-from detector.evaluation import evaluate
+from detector.metrics.coco import evaluate
 from tests.support.images import encode, noise, write
 
 

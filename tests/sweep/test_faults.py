@@ -13,7 +13,7 @@ import psutil
 import pytest
 from mlflow import MlflowClient
 
-from blur.files import digest_of
+from blur.support.files import digest_of
 from tests.support.commands import (
     background,
     command,

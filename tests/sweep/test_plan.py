@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from blur.errors import InputError
+from blur.support.errors import InputError
 from detector.data.dataset import Box, Dataset, Frame
 from detector.recipe import PRESETS
 from sweep.grid import parse_grid

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_t, t
 
-from detector.evaluation import evaluate
+from detector.metrics.coco import evaluate
 from sweep.choice import choose, finding_of, finished_cells, judge
 from sweep.plan import make_plan
 from sweep.statistics import (

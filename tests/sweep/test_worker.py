@@ -8,8 +8,8 @@ from dataclasses import replace
 import psutil
 import pytest
 
-from blur.errors import InputError
-from blur.files import digest_of
+from blur.support.errors import InputError
+from blur.support.files import digest_of
 from detector.recipe import PRESETS
 from sweep.job import Job, Resources
 from sweep.node_files import NodeFiles

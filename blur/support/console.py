@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from blur.command import say
+from blur.support.command import say
 
 _SECONDS_BETWEEN_LINES = 10
 

@@ -6,9 +6,9 @@ from itertools import count, islice
 import numpy as np
 
 from blur.images import Pixels
-from blur.parallel import map_ahead
+from blur.support.parallel import map_ahead
 from detector.data.dataset import Frame
-from detector.network import Sample
+from detector.model.network import Sample
 
 
 def training_batches(

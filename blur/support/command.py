@@ -16,8 +16,8 @@ from typing import TypeVar
 
 import tyro
 
-from blur.errors import InputError, WorkError
-from blur.memory import tune_own_process
+from blur.support.errors import InputError, WorkError
+from blur.support.memory import tune_own_process
 
 Options = TypeVar("Options")
 

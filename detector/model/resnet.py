@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import conv2d
 from torchvision.ops import FrozenBatchNorm2d
 
-from detector.fast.patches import convolve_at, patch_table
+from detector.model.kernels import convolve_at, patch_table
 
 
 class FoldedResNet:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from blur.files import atomic_file
+from blur.support.files import atomic_file
 
 
 @contextmanager

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from blur.errors import WorkError
-from detector.model import build_model, start_backbone
-from detector.network import Network, Sample, compute_type
-from detector.optimizer import Optimizer
+from blur.support.errors import WorkError
+from detector.model.build import build_model, start_backbone
+from detector.model.network import Network, Sample, compute_type
 from detector.recipe import Recipe
+from detector.train.optimizer import Optimizer
 
 # torchvision's recipe divides the rate by ten after epochs 16 and 22 of 26.
 _DROPS = (16 / 26, 22 / 26)

@@ -10,17 +10,17 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load
 
-from blur.errors import InputError
 from blur.images import UnreadableImage, decode, read_bytes
-from blur.parallel import map_ahead
-from blur.sharpness import blur_score
-from detector.detection import Detection
-from detector.inference import Resized, detect_each
-from detector.model import build_model
-from detector.model_folder import WEIGHTS_FILE, read_config
-from detector.network import Network
+from blur.measures import blur_score
+from blur.support.errors import InputError
+from blur.support.parallel import map_ahead
+from detector.model.build import build_model
+from detector.model.detection import Detection
+from detector.model.inference import Resized, detect_each
+from detector.model.network import Network
 from detector.recipe import Architecture
-from detector.resized import to_model_size
+from detector.serve.model_folder import WEIGHTS_FILE, read_config
+from detector.train.resized import to_model_size
 
 Image = str | Path | bytes
 

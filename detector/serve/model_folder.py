@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from blur.errors import InputError
-from blur.files import write_bytes, write_json
+from blur.support.errors import InputError
+from blur.support.files import write_bytes, write_json
 from detector.recipe import POOLED_SIZE, SAMPLES_PER_BIN, Architecture
 
 FORMAT = 1

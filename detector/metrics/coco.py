@@ -9,7 +9,7 @@ import numpy as np
 
 from detector.data.coco_form import coco_document
 from detector.data.dataset import Frame
-from detector.matches import IOU_LEVELS, Matches
+from detector.metrics.matches import IOU_LEVELS, Matches
 
 
 class Metrics(TypedDict):

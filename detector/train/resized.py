@@ -8,9 +8,9 @@ from random import Random
 
 import numpy as np
 
-from blur.files import atomic_file, cache_folder
 from blur.images import Pixels, decode, resize
-from blur.parallel import map_ahead
+from blur.support.files import atomic_file, cache_folder
+from blur.support.parallel import map_ahead
 from detector.data.dataset import Frame
 from detector.recipe import Architecture
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detector.data.dataset import Frame
-from detector.matches import Matches
+from detector.metrics.matches import Matches
 
 Level = Literal["frame", "box"]
 _WITH_NO_EVIDENCE = 0.5

@@ -5,9 +5,9 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from blur.command import say
-from blur.errors import InputError
-from blur.files import digest_of
+from blur.support.command import say
+from blur.support.errors import InputError
+from blur.support.files import digest_of
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -67,7 +67,7 @@ def _download(backbone: str) -> str:
 def _check_fit(path: str, data: bytes, backbone: str) -> None:
     import torch
 
-    from detector.model import build_resnet
+    from detector.model.build import build_resnet
 
     with torch.device("meta"):
         wanted = build_resnet(backbone).state_dict()

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, linear, smooth_l1_loss
 from torchvision.models.detection.rpn import RegionProposalNetwork
 
-from detector.fast.patches import convolve_at, patch_table
+from detector.model.kernels import convolve_at, patch_table
 
 
 def rpn_losses(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rich.cells import cell_len
 
-from blur.command import printable
+from blur.support.command import printable
 
 
 class Table(NamedTuple):

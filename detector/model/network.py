@@ -13,9 +13,9 @@ from torchvision.models.detection.roi_heads import fastrcnn_loss
 from torchvision.models.detection.rpn import concat_box_prediction_layers
 from torchvision.ops.poolers import LevelMapper
 
-from detector.fast.resnet import FoldedResNet
-from detector.fast.roi_align import pyramid_roi_align
-from detector.fast.rpn import rpn_losses
+from detector.model.proposals import rpn_losses
+from detector.model.regions import pyramid_roi_align
+from detector.model.resnet import FoldedResNet
 from detector.recipe import POOLED_SIZE, SAMPLES_PER_BIN, Architecture, Precision
 
 Target = dict[str, Tensor]

@@ -5,10 +5,10 @@ from itertools import groupby, islice
 from typing import Any, NamedTuple, TypeVar
 
 from blur.images import Pixels
-from blur.parallel import map_ahead
+from blur.support.parallel import map_ahead
 from detector.data.dataset import Frame
-from detector.detection import Detection
-from detector.network import Network, padded_shape
+from detector.model.detection import Detection
+from detector.model.network import Network, padded_shape
 
 Tag = TypeVar("Tag")
 

@@ -1,0 +1,1 @@
+"""What all commands share: errors, flags, the console, files and threads."""

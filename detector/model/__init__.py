@@ -1,0 +1,1 @@
+"""A stock torchvision Faster R-CNN, and quicker ways to run it, each tested against stock."""

@@ -1,0 +1,1 @@
+"""A saved model, and using it on new frames."""
