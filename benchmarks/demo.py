@@ -9,7 +9,7 @@ from benchmarks.measuring import python, show, timed_lines
 _RAY_AND_MLFLOW_ALONE = """
 import os
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-from sweep.on_ray.session import Node, private_ray
+from sweep.trials.ray.session import Node, private_ray
 with private_ray(Node(os.cpu_count(), 0)):
     import mlflow
     mlflow.MlflowClient("sqlite:///alone.db").create_experiment("alone")

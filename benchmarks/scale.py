@@ -9,40 +9,32 @@ import numpy as np
 from safetensors.torch import save
 
 from benchmarks.measuring import Cost, python
+from blur.support.files import write_bytes
 from detector.data.synthetic import generate
 from detector.model.build import build_model
 from detector.recipe import Architecture
-from detector.serve.model_folder import ModelConfig, write_model
+from detector.serve.model_folder import ModelConfig, model_files
 
 _ONE_TRIAL = """
 import sys
 from pathlib import Path
-from blur.support.memory import tune_own_process
+from blur.support.memory import keep_freed_memory
 from detector.data.loading import DataOptions, check_dataset
 from detector.recipe import PRESETS
-from detector.train.weights import find_weights
-from sweep.job import Job, Resources
-from sweep.node_files import NodeFiles
-from sweep.plan import Variant, make_plan
-from sweep.store import Store
-from sweep.worker import work
+from detector.train.fit import fit
+from detector.train.resized import ResizedImages
+from detector.train.training import Training
+from torch import device
 
-tune_own_process()
+keep_freed_memory()
 dataset = check_dataset(Path(sys.argv[1]), DataOptions()).usable()
-quick = Variant({}, PRESETS["quick"].changed(steps=30), find_weights("imagenet", "resnet18"))
-job = Job(
-    name="",
-    training=make_plan(dataset, [0], [quick]).trials[0].training,
-    dataset=dataset,
-    split="val",
-    storage=Store("."),
-    probe="probe",
-    resources=Resources(cpus=1, gpus=0, micro_batch=4),
+recipe, frames = PRESETS["quick"], dataset.splits["train"]
+images = ResizedImages(lambda frame: (dataset.root / frame.name).read_bytes(), recipe)
+images.prepare(frames + dataset.splits["val"])
+training = Training(
+    frames=frames, classes=dataset.classes, recipe=recipe, weights=None, steps=30, seed=0
 )
-job.storage.write("probe", b"")
-updates = []
-work(job, NodeFiles(), updates.append)
-assert updates[-1].state == "done"
+fit(training, images, device=device("cpu"), micro_batch=4, validate_on=dataset)
 """
 
 
@@ -62,7 +54,7 @@ def run(folder: Path) -> None:
     for count in (500, 5000):
         generate(folder / f"scenes{count}", {"train": count, "val": 50}, seed=count)
     costs = [python("-c", _ONE_TRIAL, f"scenes{count}", folder=folder) for count in (500, 5000)]
-    _show("a quick trial of 30 steps, 500 and 5,000 training images", *costs)
+    _show("30 steps of a quick training, 500 and 5,000 training images", *costs)
 
 
 def run_predict(folder: Path) -> None:
@@ -83,7 +75,8 @@ def run_predict(folder: Path) -> None:
         confidence=0.5,
         synthetic=True,
     )
-    write_model(folder / "model", config, save(build_model(shape, 1).state_dict()))
+    for name, data in model_files(config, save(build_model(shape, 1).state_dict())).items():
+        write_bytes(folder / "model" / name, data)
     costs = []
     for count in (1_000, 100_000):
         _write_frames(folder / str(count), count)

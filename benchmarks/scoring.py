@@ -20,8 +20,8 @@ for path in sorted(glob.glob("frames/*.jpg")):
 _DECODING_ALONE = """
 import cv2, glob, os
 from concurrent.futures import ThreadPoolExecutor
-from blur.support.memory import tune_own_process
-tune_own_process()
+from blur.support.memory import keep_freed_memory
+keep_freed_memory()
 with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
     print(*pool.map(lambda path: cv2.imread(path).shape, glob.glob("frames/*.jpg")))
 """

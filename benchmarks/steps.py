@@ -13,7 +13,7 @@ import torch
 
 from benchmarks.measuring import show
 from benchmarks.stock import StockTrainer, random_samples
-from blur.support.memory import tune_own_process
+from blur.support.memory import keep_freed_memory
 from detector.model.network import compute_type
 from detector.recipe import PRESETS, Recipe
 from detector.train.trainer import Trainer
@@ -55,7 +55,7 @@ def _start_loop(recipe: Recipe, size: tuple[int, int], device: torch.device, is_
     torch.set_num_threads(1)
     batches = repeat(random_samples([size] * recipe.batch_size, boxes=[3] * recipe.batch_size))
     if is_ours:
-        tune_own_process()
+        keep_freed_memory()
         trainer = Trainer(recipe, classes=2, seed=0, weights=None, device=device)
         _loop = trainer.train(batches, steps=10**6, micro_batch=recipe.batch_size)
     else:

@@ -16,6 +16,7 @@ from detector.metrics.coco import evaluate
 from detector.recipe import PRESETS
 from detector.train.batches import make_sample, training_batches
 from detector.train.resized import ResizedImages
+from detector.train.training import Training
 from detector.train.weights import find_weights, parse_weights
 
 _STOCK = PRESETS["quick"].changed(
@@ -82,15 +83,12 @@ def _stock_trial(dataset: Dataset, bt: float) -> float:
     assert start and steps
     trainer = StockTrainer(_STOCK, parse_weights(start.path, Path(start.path).read_bytes()), cpu)
     load = ResizedImages(lambda frame: (dataset.root / frame.name).read_bytes(), _STOCK)
-    frames = [frame for frame in dataset.splits["train"] if frame.score >= bt]
-    batches = training_batches(
-        frames,
-        load,
-        classes=dataset.classes,
-        batch_size=_STOCK.batch_size,
-        seed=0,
-        steps=range(steps),
+    frames = tuple(frame for frame in dataset.splits["train"] if frame.score >= bt)
+    load.prepare(frames + dataset.splits["val"])
+    training = Training(
+        frames=frames, classes=dataset.classes, recipe=_STOCK, weights=start, steps=steps, seed=0
     )
+    batches = training_batches(training, load)
     for _ in trainer.train(batches, steps=steps):
         pass
 

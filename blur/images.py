@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
 from blur.support.errors import InputError
+from blur.support.files import digest_of
 
 Pixels = NDArray[np.uint8]
 
@@ -45,6 +46,14 @@ def read_bytes(path: str | Path) -> bytes:
         return Path(path).read_bytes()
     except OSError as error:
         raise UnreadableImage(error.strerror) from error
+
+
+def read_unchanged(path: str | Path, digest: str) -> bytes:
+    """The very bytes that were measured."""
+    data = read_bytes(path)
+    if digest_of(data) != digest:
+        raise UnreadableImage("it has changed since it was scored")
+    return data
 
 
 def decode(data: bytes) -> Decoded:

@@ -65,7 +65,6 @@ def measure(
     files = [os.path.abspath(path) for path in paths]
     path = index_path()
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
         try:
             return _measure(path, files, score_size, on_progress)
         except sqlite3.DatabaseError as error:

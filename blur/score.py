@@ -11,8 +11,8 @@ from pathlib import Path
 from tyro.conf import Positional
 
 from blur.index import Measurement, measure
-from blur.support.command import run_command, say
-from blur.support.console import progress
+from blur.support.command import run_command
+from blur.support.console import progress, say
 from blur.support.spreadsheet import path_cell
 from blur.tree import find_images
 

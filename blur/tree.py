@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from blur.support.errors import InputError
+from blur.support.ledger import LEDGER, Ledger
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp")
 
@@ -16,20 +17,21 @@ def is_image(name: str) -> bool:
 def walk(folder: str | Path, skipped: frozenset[str] = frozenset()) -> Iterator[str]:
     """Yield the files under `folder` as sorted relative paths with forward slashes.
 
-    Hidden entries, such as macOS's `._` files, are skipped. Links are followed, but not in circles.
+    Hidden entries, such as macOS's `._` files, are skipped, and so are the pictures that we drew.
+    Links are followed, but not in circles.
     """
     real = os.path.realpath(folder)
     if real in skipped:
         return
     with os.scandir(folder) as entries:
-        names = sorted(
-            entry.name + "/" * entry.is_dir()
-            for entry in entries
-            if not entry.name.startswith(".") and entry.name not in ("__MACOSX", "lost+found")
-        )
+        names = sorted(f"{entry.name}/" if entry.is_dir() else entry.name for entry in entries)
+    drawn = set(filter(is_image, Ledger(folder).names)) if LEDGER in names else set()
     for name in names:
+        if name.startswith(".") or name in ("__MACOSX/", "lost+found/"):
+            continue
         if name.endswith("/"):
-            yield from (name + rest for rest in walk(os.path.join(folder, name), skipped | {real}))
+            inside = (name + rest for rest in walk(os.path.join(folder, name), skipped | {real}))
+            yield from (path for path in inside if path not in drawn)
         else:
             yield name
 
@@ -48,8 +50,5 @@ def find_images(
         return filter(is_image, walk(path, skipped))
 
     if next(names(), None) is None:
-        where = f" outside {skip}, where pictures are drawn" if skip and skip.exists() else ""
-        raise InputError(
-            f"{path} holds no image ({' '.join(IMAGE_SUFFIXES)}){where}. Check the path."
-        )
+        raise InputError(f"{path} holds no image ({' '.join(IMAGE_SUFFIXES)}). Check the path.")
     return path, names

@@ -14,9 +14,8 @@ if TYPE_CHECKING:
     from detector.data.loading import DataOptions
     from detector.serve.detector import Detector
     from sweep.export import export_dataset
-    from sweep.options import Compute, Sweep
+    from sweep.options import Compute, RecipeFlags, Sweep
     from sweep.pipeline import Run, run_sweep
-    from sweep.recipe_flags import RecipeFlags
 
 __all__ = [
     "Compute",
@@ -37,7 +36,7 @@ _HOMES = {
     "DataOptions": "detector.data.loading",
     "Detector": "detector.serve.detector",
     "InputError": "blur.support.errors",
-    "RecipeFlags": "sweep.recipe_flags",
+    "RecipeFlags": "sweep.options",
     "Run": "sweep.pipeline",
     "Sweep": "sweep.options",
     "WorkError": "blur.support.errors",

@@ -9,9 +9,10 @@ from typing import Any
 
 from tyro.conf import Positional
 
-from blur.support.command import printable, run_command, say
-from blur.support.errors import InputError
-from detector.data.coco_form import write_annotations
+from blur.support.command import run_command
+from blur.support.console import printable, say
+from blur.support.ledger import Ledger
+from detector.data.coco_form import SIGNATURE, annotation_files
 from detector.data.dataset import SPLITS, count_boxes
 from detector.data.loading import Checked, DataOptions, check_dataset
 from detector.data.problems import DatasetError
@@ -50,23 +51,25 @@ def _check(options: Options) -> int:
             print(json.dumps({"splits": {}, "classes": [], "problems": [error.problem.as_json()]}))
         raise
     print(json.dumps(as_json(checked), indent=2) if options.json else printable(checked.summary()))
-    dataset = checked.usable()
+    checked.usable()
     if options.to_coco:
-        _refuse_to_overwrite(options.to_coco)
-        write_annotations(dataset, options.to_coco)
-        say(f"Wrote {', '.join(f'{split}.json' for split in dataset.splits)} to {options.to_coco}.")
+        _write_coco(checked, options.to_coco)
     return 0
 
 
-def _refuse_to_overwrite(folder: Path) -> None:
-    """Our own earlier output may be replaced. Anything else may be the user's only labels."""
-    for path in (folder / f"{split}.json" for split in SPLITS):
-        if path.exists():
-            with path.open("rb") as file:
-                if not file.read(30).startswith(b'{"info": {"synthetic": '):
-                    raise InputError(
-                        f"{path} exists, and is not ours. Give --to-coco a new folder."
-                    )
+def _write_coco(checked: Checked, folder: Path) -> None:
+    checked.refuse_inside(folder, "--to-coco")
+    files, names = annotation_files(checked.dataset), [f"{split}.json" for split in SPLITS]
+    out = Ledger(folder)
+    out.adopt({name: SIGNATURE for name in names if (folder / name).exists()})
+    out.claim(names, "--to-coco")
+    for name in names:
+        if name in files:
+            with out.file(name) as file:
+                file.write(files[name])
+        else:
+            (folder / name).unlink(missing_ok=True)
+    say(f"Wrote {', '.join(files)} to {folder}.")
 
 
 def main(argv: Sequence[str] | None = None, prog: str = "python -m detector.check") -> int:

@@ -7,25 +7,28 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from itertools import tee
+from itertools import chain, repeat, tee
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import IO, TYPE_CHECKING, Literal
 
 from tyro.conf import Positional
 
-from blur.support.command import run_command, say
-from blur.support.console import progress
-from blur.support.errors import InputError, WorkError
-from blur.support.files import atomic_file
-from blur.support.memory import large_import
-from blur.support.spreadsheet import csv_file, path_cell, text_cell
-from blur.support.table import counted
-from blur.tree import find_images
+from blur.support.command import run_command
+from blur.support.console import counted, progress, say
+from blur.support.errors import WorkError
+from blur.support.ledger import Ledger
+from blur.support.spreadsheet import csv_rows, path_cell, text_cell
+from blur.tree import find_images, is_image, walk
 
 if TYPE_CHECKING:
     from detector.serve.detector import Detector, Prediction
 
 _COLUMNS = ["image", "blur_score", "blurry", "present"]
+_TABLES = {
+    "frames.csv": ",".join(_COLUMNS).encode(),
+    "unreadable.csv": b"image,cause",
+    "detections.json": b"[",
+}
 _FLAG = {True: "true", False: "false", None: ""}
 
 
@@ -50,21 +53,22 @@ class Options:
 
 
 def _predict(options: Options) -> int:
-    if options.batch_size < 1:
-        raise InputError(f"--batch-size {options.batch_size} is too small. Give 1 or more.")
-    pictures = options.out / "pictures"
-    folder, names = find_images(options.path, skip=pictures)
-    with large_import():
-        from torch import OutOfMemoryError
+    out, pictures = Ledger(options.out), options.out / "pictures"
+    out.adopt(_TABLES)
+    out.claim(_TABLES, "--out")
+    if options.draw and pictures.exists():
+        out.claim((f"pictures/{name}" for name in walk(pictures) if is_image(name)), "--out")
+    folder, names = find_images(options.path, skip=pictures if options.draw else None)
+    from torch import OutOfMemoryError
 
-        from detector.serve.detector import Detector
+    from detector.serve.detector import Detector
 
     try:
         detector = Detector(options.model, device=options.device)
-        tally = _write_predictions(detector, folder, names, options)
+        tally = _write_predictions(detector, folder, names, out, options)
     except OutOfMemoryError as error:
         raise WorkError("The GPU is full. Lower --batch-size, or use --device cpu.") from error
-    synthetic = " The model was trained on synthetic data." * detector.config.synthetic
+    synthetic = " The model was trained on synthetic data." if detector.config.synthetic else ""
     say(
         f"{counted(tally['frames'], 'frame')}: {tally['present']:,} present, {tally['blurry']:,} "
         f"blurry, {tally['unreadable']:,} unreadable. See {options.out / 'frames.csv'}.{synthetic}"
@@ -73,9 +77,14 @@ def _predict(options: Options) -> int:
 
 
 def _write_predictions(
-    detector: "Detector", folder: Path, names: Callable[[], Iterator[str]], options: Options
+    detector: "Detector",
+    folder: Path,
+    names: Callable[[], Iterator[str]],
+    out: Ledger,
+    options: Options,
 ) -> Counter[str]:
-    from blur.images import UnreadableImage
+    from blur.images import UnreadableImage, decode, read_bytes
+    from detector.serve.drawing import draw
 
     config, tally = detector.config, Counter[str]()
     to_read, to_write = tee(names())
@@ -88,11 +97,10 @@ def _write_predictions(
         f"{name} (count)" if name in _COLUMNS else text_cell(name) for name in config.classes
     ]
     with ExitStack() as stack:
-        frames = stack.enter_context(csv_file(options.out / "frames.csv", _COLUMNS + class_columns))
-        unreadable = stack.enter_context(
-            csv_file(options.out / "unreadable.csv", ["image", "cause"])
-        )
-        detections = stack.enter_context(_json_list(options.out / "detections.json"))
+        files = [stack.enter_context(out.file(name)) for name in _TABLES]
+        frames = stack.enter_context(csv_rows(files[0], _COLUMNS + class_columns))
+        unreadable = stack.enter_context(csv_rows(files[1], ["image", "cause"]))
+        detections = stack.enter_context(_json_list(files[2]))
         show = stack.enter_context(progress("Detecting", sum(1 for _ in names())))
         for number, (name, outcome) in enumerate(zip(to_write, outcomes, strict=True), 1):
             show(number)
@@ -105,9 +113,11 @@ def _write_predictions(
             frames(_row(name, outcome, config.classes))
             tally.update(present=int(bool(outcome.present)), blurry=int(outcome.blurry))
             for detection in outcome.detections or ():
-                detections(detection.as_coco(number, config.category_ids) | {"file_name": name})
+                detections({**detection.as_coco(number, config.category_ids), "file_name": name})
             if options.draw and outcome.confident is not None:
-                _save_picture(folder, name, outcome, config.classes, options.out / "pictures")
+                pixels = decode(read_bytes(folder / name)).pixels
+                with out.file(f"pictures/{name.removesuffix('.jpg')}.jpg", durable=False) as file:
+                    file.write(draw(pixels, outcome.confident, config.classes))
     return tally
 
 
@@ -118,25 +128,12 @@ def _row(name: str, prediction: "Prediction", classes: Sequence[str]) -> list[ob
     return [path_cell(name), prediction.blur_score, *flags, *cells]
 
 
-def _save_picture(
-    folder: Path, name: str, prediction: "Prediction", classes: Sequence[str], pictures: Path
-) -> None:
-    from blur.images import decode, read_bytes
-    from detector.serve.drawing import draw
-
-    jpeg = draw(decode(read_bytes(folder / name)).pixels, prediction.confident or (), classes)
-    with atomic_file(
-        pictures / (name if name.endswith(".jpg") else f"{name}.jpg"), durable=False
-    ) as file:
-        file.write(jpeg)
-
-
 @contextmanager
-def _json_list(path: Path) -> Iterator[Callable[[object], object]]:
-    with atomic_file(path) as file:
-        file.write(b"[")
-        yield lambda item: file.write(b",\n"[file.tell() == 1 :] + json.dumps(item).encode())
-        file.write(b"\n]\n")
+def _json_list(file: IO[bytes]) -> Iterator[Callable[[object], object]]:
+    separators = chain([b"\n"], repeat(b",\n"))
+    file.write(b"[")
+    yield lambda item: file.write(next(separators) + json.dumps(item).encode())
+    file.write(b"\n]\n")
 
 
 def main(argv: Sequence[str] | None = None, prog: str = "python -m detector.predict") -> int:

@@ -2,9 +2,10 @@
 
 import math
 from dataclasses import asdict, dataclass, fields, replace
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal
 
 from blur.support.errors import InputError
+from blur.support.values import check_fields, flag
 
 Backbone = Literal["resnet18", "resnet34", "resnet50", "resnet101"]
 Optimizer = Literal["sgd", "adamw"]
@@ -51,14 +52,11 @@ class Architecture:
     proposals: int = 1000
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            value, flag = getattr(self, field.name), "--" + field.name.replace("_", "-")
-            if get_origin(field.type) is Literal and value not in get_args(field.type):
-                raise InputError(f"{flag} {value} is not one of {', '.join(get_args(field.type))}.")
-            if field.name in _RANGES and value is not None:
-                low, high = _RANGES[field.name]
-                if not low <= value <= high:
-                    raise InputError(f"{flag} {value} is out of range. Give {low:g} to {high:g}.")
+        check_fields(self)
+        for name, (low, high) in _RANGES.items():
+            value = getattr(self, name, None)
+            if value is not None and not low <= value <= high:
+                raise InputError(f"{flag(name)} {value} is out of range. Give {low:g} to {high:g}.")
 
     @property
     def longest_side(self) -> int:
@@ -76,7 +74,10 @@ class Architecture:
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe(Architecture):
-    """An architecture and its training. The defaults are the `paper` preset."""
+    """An architecture and its training. The defaults are the `paper` preset.
+
+    A new field's default must train as before it existed: no training is then renamed.
+    """
 
     weights: str = "imagenet"
     trainable_layers: int = 3
@@ -115,15 +116,17 @@ class Recipe(Architecture):
             implied |= {"epochs": None, "steps": None}
         if changes.get("weights") == "none":
             implied |= {"trainable_layers": 5, "backbone_lr_share": 1.0}
-        recipe = replace(self, **implied | changes)
-        if "lr" in changes:
-            return recipe
+        recipe, usual = replace(self, **implied | changes), self
         if recipe.optimizer != self.optimizer:
             usual = next(p for p in PRESETS.values() if p.optimizer == recipe.optimizer)
-        else:
-            usual = self
         growth = recipe.batch_size / usual.batch_size if recipe.optimizer == "sgd" else 1
-        return replace(recipe, lr=usual.lr * growth)
+        implied |= {"lr": usual.lr * growth, "weight_decay": usual.weight_decay}
+        return replace(self, **implied | changes)
+
+    def on(self, images: int) -> "Recipe":
+        """As it is used on a full set of `images`: warm-up takes at most a third of the steps."""
+        third = self.steps_for(images, of=images) // 3
+        return replace(self, warmup_steps=min(self.warmup_steps, third))
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)

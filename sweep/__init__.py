@@ -1,1 +1,1 @@
-"""Plan, trials on Ray Tune, choice, test, MLflow and the report."""
+"""The sweep, as stages. pipeline.py calls each in turn."""

@@ -1,6 +1,5 @@
 """`python -m sweep.export RUN --to DIR`"""
 
-import os
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -10,10 +9,11 @@ from typing import Literal
 
 from tyro.conf import Positional
 
-from blur.support.command import run_command, say
+from blur.support.command import run_command
+from blur.support.console import counted, say
 from blur.support.errors import InputError
-from blur.support.spreadsheet import csv_file, path_cell
-from blur.support.table import counted
+from blur.support.spreadsheet import csv_rows, path_cell
+from blur.support.values import check_value
 
 Format = Literal["coco", "yolo"]
 
@@ -22,36 +22,44 @@ def export_dataset(
     run: str | Path, to: str | Path, *, format: Format = "coco", images: str | Path | None = None
 ) -> None:
     """Write the winner's training subset, with validation and test whole, to a new folder."""
+    from detector.data.readers import dataset_folder
     from detector.data.writers import write_coco, write_yolo
-    from sweep.finished import open_finished
+    from sweep.folder.claims import read_marker
+    from sweep.outputs.finished import open_finished
 
-    _, _, best, dataset = open_finished(Path(run), Path(images) if images else None)
-    to = Path(os.path.realpath(to))
+    check_value("format", format, Format)
+    finished = open_finished(Path(run), Path(images) if images else None)
+    dataset, marker, to = finished.dataset, read_marker(finished.folder), Path(to).resolve()
     if to.exists() and (not to.is_dir() or any(to.iterdir())):
         raise InputError(f"{to} is not empty, and nothing is overwritten. Give --to a new folder.")
-    if to.is_relative_to(dataset.root.resolve()):
+    labels = dataset_folder(Path(marker.data)) if marker else dataset.root
+    if any(to.is_relative_to(folder.resolve()) for folder in (dataset.root, labels)):
         raise InputError(f"{to} is inside the dataset, which is never changed. Give another --to.")
-    train = dataset.splits["train"]
-    kept = tuple(frame for frame in train if frame.score >= best["bt"])
-    dropped = [frame for frame in train if frame.score < best["bt"]]
+    names, train = finished.selection(finished.winner.first), dataset.splits["train"]
+    kept = tuple(frame for frame in train if frame.name in names)
 
     to.mkdir(parents=True, exist_ok=True)
     # Built aside, so that a failure leaves nothing that could pass for a whole dataset.
     with tempfile.TemporaryDirectory(dir=to, prefix=".partial-") as scratch:
         write = write_coco if format == "coco" else write_yolo
         write(replace(dataset, splits={**dataset.splits, "train": kept}), Path(scratch))
-        with csv_file(Path(scratch, "dropped.csv"), ["image", "score"]) as write_row:
-            for frame in dropped:
-                write_row([path_cell(frame.name), frame.score])
+        with (
+            Path(scratch, "dropped.csv").open("wb") as file,
+            csv_rows(file, ["image", "score"]) as row,
+        ):
+            for frame in train:
+                if frame.name not in names:
+                    row([path_cell(frame.name), frame.score])
         for path in Path(scratch).iterdir():
             path.rename(to / path.name)
-    crowd = sum(box.crowd for frames in dataset.splits.values() for f in frames for box in f.boxes)
+    synthetic, dropped = " (synthetic data)" if dataset.synthetic else "", len(train) - len(kept)
     say(
-        f"Wrote {to}{' (synthetic data)' * dataset.synthetic}: BT={best['bt']} keeps "
-        f"{counted(len(kept), 'training image')}, and drops the {len(dropped):,} in dropped.csv."
-        + " YOLO cannot mark crowd boxes, so they are left out."
-        * (format == "yolo" and crowd > 0)
+        f"Wrote {to}{synthetic}: BT={finished.best.bt} keeps "
+        f"{counted(len(kept), 'training image')}, and drops the {dropped:,} in dropped.csv."
     )
+    frames = (frame for frames in dataset.splits.values() for frame in frames)
+    if format == "yolo" and any(box.crowd for frame in frames for box in frame.boxes):
+        say("YOLO cannot mark crowd boxes, so they are left out.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,12 +9,60 @@ from typing import Annotated, Any, Literal
 from tyro.conf import arg
 
 from blur.support.errors import InputError
+from blur.support.values import check_fields, flag
 from detector.data.loading import DataOptions
-from detector.recipe import Preset
-from sweep.recipe_flags import RecipeFlags
+from detector.recipe import Backbone, Optimizer, Precision, Preset, Schedule
 
 Budget = Literal["steps", "epochs"]
 MAX_SEEDS = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecipeFlags:
+    """Changes to the preset's recipe. Each defaults to the preset's value."""
+
+    epochs: float | None = None
+    """Passes over the full training set."""
+    steps: int | None = None
+    """Updates, in place of --epochs."""
+    batch_size: int | None = None
+    """Images in each update. With SGD, the preset's learning rate is scaled to it."""
+    image_size: int | None = None
+    """The shorter side of the model's input; the longer is at most 5/3 of it."""
+    weights: Annotated[str | None, arg(metavar="imagenet|FILE|none")] = None
+    """The ResNet's starting weights. FILE is a state dict, as .safetensors or .pth."""
+    backbone: Backbone | None = None
+    """The ResNet."""
+    trainable_layers: int | None = None
+    """How many of the ResNet's five stages are trained, from the top."""
+    optimizer: Optimizer | None = None
+    """SGD has momentum 0.9; AdamW has betas 0.9 and 0.95."""
+    lr: float | None = None
+    """The learning rate after warm-up."""
+    backbone_lr_share: float | None = None
+    """The ResNet's learning rate, as a share of --lr."""
+    weight_decay: float | None = None
+    """As the optimizer defines it. Like --lr, it follows a change of --optimizer."""
+    max_grad_norm: float | None = None
+    """Longer gradients are scaled down to this. 0 is no limit."""
+    warmup_steps: int | None = None
+    """Steps of linear warm-up: at most a third of the full set's steps."""
+    schedule: Schedule | None = None
+    """`steps` divides the rate by ten at 62% and at 85% of training."""
+    precision: Precision | None = None
+    """`mixed` is float16 on a GPU, and bfloat16 on a CPU that has it."""
+    pyramid_channels: int | None = None
+    """The width of the feature pyramid."""
+    finest_level: int | None = None
+    """The pyramid's finest level: 2 has stride 4, and finds the smallest objects."""
+    anchor_scale: int | None = None
+    """Each level's anchor size, in strides."""
+    head_width: int | None = None
+    """The width of the box head's two layers."""
+    rois: int | None = None
+    """Regions sampled from each training image."""
+    proposals: int | None = None
+    """Regions judged in each image; twice as many are proposed in training."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +81,7 @@ class Compute:
     """Images in memory at once; larger batches are accumulated. Default: 8 on a GPU, else 4."""
 
     def __post_init__(self) -> None:
+        check_fields(self)
         if self.gpus_per_trial and not 0.01 <= self.gpus_per_trial <= 1:
             raise InputError(
                 f"--gpus-per-trial {self.gpus_per_trial:g} cannot be used: a trial trains on one "
@@ -40,7 +89,11 @@ class Compute:
             )
         for name in ("cpus_per_trial", "micro_batch"):
             if (value := getattr(self, name)) is not None and value < 1:
-                raise InputError(f"{_flag(name)} {value} is too small. Give 1 or more.")
+                raise InputError(f"{flag(name)} {value} is too small. Give 1 or more.")
+
+    @property
+    def storage_place(self) -> str:
+        return str(self.storage or os.environ.get("SWEEP_STORAGE", ""))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +123,7 @@ class Sweep:
     json: bool = False
     """Print result.json, and nothing else, on stdout."""
     no_pictures: bool = False
-    """Keep the frames out of the report."""
+    """Keep the frames out of this run folder's reports, from now on."""
     upload_pictures: bool = False
     """Give a remote MLflow store the report with its frames."""
     experiment: str = "blursweep"
@@ -80,6 +133,7 @@ class Sweep:
     compute: Compute = field(default_factory=Compute)
 
     def __post_init__(self) -> None:
+        check_fields(self)
         if not 1 <= self.seeds <= MAX_SEEDS:
             raise InputError(f"--seeds {self.seeds} is out of range. Give 1 to {MAX_SEEDS}.")
 
@@ -95,13 +149,15 @@ class Sweep:
 
 def _arguments(options: Any, defaults: Any) -> list[str]:
     words = []
-    for name in (flag.name for flag in fields(options)):
+    for name in (option.name for option in fields(options)):
         value, default = getattr(options, name), getattr(defaults, name)
         if is_dataclass(value):
             words += _arguments(value, default)
+        elif default is False:
+            words += [flag(name)] if value else []
         elif value != default or name == "grid":
-            values = value if isinstance(value, tuple | list) else [value][: value is not True]
-            words += [_flag(name), *(without_secrets(str(value)) for value in values)]
+            values = value if isinstance(value, tuple | list) else [value]
+            words += [flag(name), *(without_secrets(str(value)) for value in values)]
     return words
 
 
@@ -109,7 +165,3 @@ def without_secrets(uri: str) -> str:
     """A URI without its user and password, fit to print and to store."""
     scheme, separator, rest = uri.partition("://")
     return scheme + separator + rest.rpartition("@")[2] if separator and scheme != "sqlite" else uri
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")

@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -43,4 +44,23 @@ def scenes(tmp_path_factory):
 
     folder = tmp_path_factory.mktemp("data") / "scenes"
     generate(folder, {"train": 48, "val": 16, "test": 16})
+    return folder
+
+
+@pytest.fixture(scope="session")
+def _empty_store(tmp_path_factory):
+    from sweep.outputs.mlflow.database import create_unless_in_use
+
+    create_unless_in_use(path := tmp_path_factory.mktemp("store") / "mlflow.db")
+    return path
+
+
+@pytest.fixture
+def workplace(_empty_store, tmp_path_factory, monkeypatch):
+    """A working folder with an MLflow store, where commands run their trials in this process."""
+    from tests.support.executor import InProcess
+
+    monkeypatch.chdir(folder := tmp_path_factory.mktemp("workplace"))
+    monkeypatch.setattr("sweep.pipeline.RayExecutor", InProcess)
+    shutil.copy(_empty_store, folder)
     return folder

@@ -90,8 +90,9 @@ def test_installed_elsewhere_it_goes_from_labels_to_frames_csv(source, scenes, t
     ("module", "unwanted"),
     [
         ("benchmarks.gpu", {"ray", "mlflow", "pycocotools", "cv2", "tyro", "rich", "safetensors"}),
-        ("benchmarks.gpu", {"platformdirs", "filelock"}),
-        ("detector.pyfunc", {"ray", "mlflow", "pycocotools", "tyro", "rich"}),
+        ("benchmarks.gpu", {"platformdirs", "filelock", "msgspec"}),
+        ("detector.train.fit", {"pycocotools", "cv2", "tyro", "rich", "safetensors", "msgspec"}),
+        ("detector.pyfunc", {"ray", "mlflow", "pycocotools", "tyro", "rich", "platformdirs"}),
     ],
 )
 def test_what_must_run_with_little_installed(module, unwanted):

@@ -1,23 +1,19 @@
 """What every command shares: flags from a dataclass, one-line errors and exit statuses."""
 
-import atexit
-import errno
-import gc
 import io
 import os
-import re
 import signal
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from types import FrameType
 from typing import TypeVar
 
 import tyro
 
-from blur.support.errors import InputError, WorkError
-from blur.support.memory import tune_own_process
+from blur.support.console import say
+from blur.support.errors import InputError, WorkError, explain, is_disk_full
+from blur.support.memory import keep_freed_memory
 
 Options = TypeVar("Options")
 
@@ -35,7 +31,7 @@ def run_command(
     """Parse the flags, call `main` and return the exit status."""
     style = tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone
     received = _interrupt_on_signals()
-    tune_own_process()
+    keep_freed_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a class's name need not fit the locale
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -51,28 +47,7 @@ def run_command(
         return 2 if isinstance(error, InputError) else 1
     except OSError as error:
         say(f"error: {explain(error)}")
-        return 1 if error.errno in (errno.ENOSPC, errno.EDQUOT, None) else 2
-    finally:
-        atexit.register(gc.freeze)  # collecting torch's and Ray's objects at exit takes seconds
-
-
-def explain(error: OSError) -> str:
-    where = f"{error.filename}: " if error.filename else ""
-    if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return f"{where}the disk is full. Free some room, then run the same command again."
-    return f"{where}{error.strerror or error}."
-
-
-def say(message: str) -> None:
-    """Tell the user on stderr, unless the terminal has gone."""
-    with suppress(OSError):
-        print(printable(message), file=sys.stderr, flush=True)
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, with which a file or class name could drive a terminal."""
-    unsafe = "[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]"
-    return re.sub(unsafe, lambda found: ascii(found[0])[1:-1], text)
+        return 1 if is_disk_full(error) or error.errno is None else 2
 
 
 def _interrupt_on_signals() -> list[int]:

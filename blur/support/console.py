@@ -1,18 +1,34 @@
-"""Progress on stderr: a bar on a terminal, a plain line now and then elsewhere."""
+"""Messages and progress, on stderr. Rich is loaded only to draw."""
 
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-
-from blur.support.command import say
+from contextlib import contextmanager, suppress
 
 _SECONDS_BETWEEN_LINES = 10
 
 
+def say(message: str) -> None:
+    """Tell the user, unless the terminal has gone."""
+    with suppress(OSError):
+        print(printable(message), file=sys.stderr, flush=True)
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, with which a file or class name could drive a terminal."""
+    unsafe = "[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]"
+    return re.sub(unsafe, lambda found: ascii(found[0])[1:-1], text)
+
+
+def counted(count: int, noun: str) -> str:
+    plural = noun + ("es" if noun.endswith(("s", "x")) else "s")
+    return f"{count:,} {noun if count == 1 else plural}"
+
+
 @contextmanager
 def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Yield a function that takes the count done so far."""
+    """Yield a function that takes the count so far: a bar on a terminal, else a line at times."""
     if sys.stderr.isatty():
         from rich.console import Console
         from rich.progress import MofNCompleteColumn, Progress

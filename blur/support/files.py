@@ -5,17 +5,22 @@ import json
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 PARTIAL_SUFFIX = ".partial"
 
 
 def cache_folder() -> Path:
+    """It holds frames, so it is closed to other users."""
     import platformdirs  # here, so that training and the GPU benchmark run without it
 
-    return platformdirs.user_cache_path("blursweep", appauthor=False)
+    folder = platformdirs.user_cache_path("blursweep", appauthor=False)
+    with suppress(OSError):  # whoever writes there first says what is wrong
+        folder.mkdir(parents=True, exist_ok=True)
+        folder.chmod(0o700)
+    return folder
 
 
 def digest_of(data: bytes) -> str:
@@ -28,12 +33,13 @@ def fingerprint(value: object) -> str:
 
 
 @contextmanager
-def atomic_file(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
+def atomic_file(path: Path, *, durable: bool = True, private: bool = False) -> Iterator[IO[bytes]]:
     """Open a file that takes the place of `path` only once it is complete."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
     try:
-        with partial.open("wb") as file:
+        partial.touch(0o600 if private else 0o666)
+        with partial.open("r+b") as file:
             yield file
             if durable:
                 file.flush()
@@ -48,7 +54,3 @@ def atomic_file(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
 def write_bytes(path: Path, data: bytes) -> None:
     with atomic_file(path) as file:
         file.write(data)
-
-
-def write_json(path: Path, value: Any, *, indent: int | None = None) -> None:
-    write_bytes(path, json.dumps(value, indent=indent, allow_nan=False).encode() + b"\n")

@@ -4,20 +4,19 @@ import csv
 import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
-
-from blur.support.files import atomic_file
+from typing import IO
 
 
 @contextmanager
-def csv_file(path: Path, header: Sequence[str]) -> Iterator[Callable[[Sequence[object]], object]]:
+def csv_rows(
+    file: IO[bytes], header: Sequence[str]
+) -> Iterator[Callable[[Sequence[object]], object]]:
     """Yield a function that writes a row."""
-    with atomic_file(path) as file:
-        text = io.TextIOWrapper(file, "utf-8", "surrogateescape", newline="", write_through=True)
-        write = csv.writer(text).writerow
-        write(header)
-        yield write
-        text.detach()
+    text = io.TextIOWrapper(file, "utf-8", "surrogateescape", newline="", write_through=True)
+    write = csv.writer(text).writerow
+    write(header)
+    yield write
+    text.detach()
 
 
 def path_cell(path: str) -> str:

@@ -1,11 +1,11 @@
 """A table of text, for terminals and for pages."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from rich.cells import cell_len
+from blur.support.console import printable
 
-from blur.support.command import printable
+_NEVER_WRAP = 1_000_000
 
 
 class Table(NamedTuple):
@@ -13,18 +13,20 @@ class Table(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
 
+    @classmethod
+    def of_columns(cls, title: str, columns: Mapping[str, Mapping[str, object]]) -> "Table":
+        """From each heading's cells by the labels of their rows."""
+        labels = dict.fromkeys(label for cells in columns.values() for label in cells)
+        rows = [[row, *(str(cells.get(row, "-")) for cells in columns.values())] for row in labels]
+        return cls(title, ["", *columns], rows)
+
     def __str__(self) -> str:
-        """Aligned columns: the first to the left, the others to the right. Nothing is cut."""
-        rows = [[printable(c).replace("\n", " ") for c in row] for row in (self.header, *self.rows)]
-        widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-        lines = [self.title]
-        for row in rows:
-            gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-            others = (gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True))
-            lines.append("  " + "   ".join([row[0] + gaps[0], *others]).rstrip())
-        return "\n".join(lines)
+        from rich import console, table
 
-
-def counted(count: int, noun: str) -> str:
-    plural = noun + ("es" if noun.endswith(("s", "x")) else "s")
-    return f"{count:,} {noun if count == 1 else plural}"
+        columns = (table.Column(justify="right") for _ in self.header[1:])
+        drawn = table.Table("", *columns, box=None, show_header=False, padding=(0, 1, 0, 2))
+        for row in (self.header, *self.rows):
+            drawn.add_row(*(printable(cell).replace("\n", " ") for cell in row))
+        plain = console.Console(width=_NEVER_WRAP, markup=False, emoji=False)
+        text = "".join(segment.text for segment in plain.render(drawn))
+        return "\n".join([self.title, *map(str.rstrip, text.splitlines())])

@@ -1,11 +1,14 @@
 """A dataset in COCO form, clean enough for pycocotools to count right."""
 
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from blur.support.files import write_json
-from detector.data.dataset import SPLITS, Box, Dataset, Frame
+from detector.data.dataset import Box, Dataset, Frame
+
+# How each such file of ours begins.
+SIGNATURE = b'{"info": {"synthetic": '
 
 
 def coco_document(
@@ -36,20 +39,17 @@ def coco_document(
     }
 
 
-def write_annotations(dataset: Dataset, folder: Path) -> None:
-    for split in SPLITS:
-        path = folder / f"{split}.json"
-        if split in dataset.splits:
-            frames = dataset.splits[split]
-            write_json(
-                path, coco_document(frames, dataset.category_ids, synthetic=dataset.synthetic)
-            )
-        else:
-            path.unlink(missing_ok=True)
+def annotation_files(dataset: Dataset) -> dict[str, bytes]:
+    return {
+        f"{split}.json": json.dumps(
+            coco_document(frames, dataset.category_ids, synthetic=dataset.synthetic)
+        ).encode()
+        for split, frames in dataset.splits.items()
+    }
 
 
 def read_annotations(documents: Mapping[Any, dict[str, Any]], root: Path) -> Dataset:
-    """The dataset that `write_annotations` wrote, from its documents by split."""
+    """The dataset that `annotation_files` gave, from its documents by split."""
     names = {c["id"]: c["name"] for c in documents["train"]["categories"]}
     splits = {}
     for split, document in documents.items():

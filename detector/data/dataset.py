@@ -71,9 +71,26 @@ class Dataset:
             for split, frames in self.splits.items()
         }
 
+    @cached_property
+    def digests(self) -> set[str]:
+        return {frame.digest for frames in self.splits.values() for frame in frames}
+
     @property
     def fingerprint(self) -> str:
         return fingerprint(self.split_fingerprints)
+
+
+def count_rows(images: int, empty: int, boxes: Mapping[str, int]) -> dict[str, int]:
+    """The rows that every table of counts has."""
+    by_class = {f"{name} boxes": count for name, count in boxes.items()}
+    return {"images": images, "  with no box": empty, **by_class}
+
+
+def tally(frames: Frames, classes: Iterable[str]) -> tuple[int, int, dict[str, int]]:
+    """How many images there are, how many have no box, and the boxes of each class."""
+    boxes = count_boxes(frames)
+    empty = sum(not frame.objects for frame in frames)
+    return len(frames), empty, {name: boxes[name] for name in classes}
 
 
 def count_boxes(frames: Iterable[Frame]) -> Counter[str]:

@@ -7,13 +7,24 @@ from typing import Annotated
 
 from tyro.conf import arg
 
+from blur.support.console import counted
 from blur.support.errors import InputError
-from blur.support.table import Table, counted
+from blur.support.table import Table
+from blur.support.values import check_fields
 from detector.data.classes import assign_ids, rename_classes
-from detector.data.dataset import SPLITS, Dataset, Frame, Frames, Split, count_boxes
+from detector.data.dataset import (
+    SPLITS,
+    Dataset,
+    Frame,
+    Frames,
+    Split,
+    count_boxes,
+    count_rows,
+    tally,
+)
 from detector.data.inspection import NO_ID, inspect
 from detector.data.problems import BAD_IMAGE_KINDS, Kind, Problem, describe
-from detector.data.readers import read_listing
+from detector.data.readers import dataset_folder, read_listing
 from detector.data.readers.listing import Listing
 from detector.data.splits import draw_splits, find_leaks, grouper
 
@@ -38,6 +49,9 @@ class DataOptions:
     skip_bad_images: bool = False
     """Go on without the images that are missing, unreadable or at odds with their labels."""
 
+    def __post_init__(self) -> None:
+        check_fields(self)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Checked:
@@ -49,6 +63,9 @@ class Checked:
     """The splits that the dataset lacked."""
     problems: tuple[Problem, ...]
     skip_bad_images: bool
+    roots: frozenset[Path]
+    folders: frozenset[Path]
+    """Those directly under a root that hold images or labels."""
 
     @property
     def stoppers(self) -> list[Problem]:
@@ -66,6 +83,12 @@ class Checked:
             raise InputError(f"{problem.file}: {problem.message}")
         return self.dataset
 
+    def refuse_inside(self, out: Path, flag: str) -> None:
+        """An output may lie in the dataset's folder only in a new folder of its own."""
+        real = out.resolve()
+        if real in self.roots or not self.folders.isdisjoint([real, *real.parents]):
+            raise InputError(f"{out} is among the dataset's own files. Give {flag} another folder.")
+
     def summary(self) -> str:
         """Table 1, then the problems that do not stop a run."""
         notes = [str(split_table(self.dataset, self.format))]
@@ -80,7 +103,7 @@ class Checked:
 
 def check_dataset(path: Path, options: DataOptions) -> Checked:
     group_of = grouper(options.group_by) if options.group_by else None
-    listing, root = read_listing(path, options.images)
+    listing, root = read_listing(path, Path(options.images) if options.images else None)
     rename_classes(listing, options.merge, options.drop)
     found = inspect(listing, root, options.score_size)
     if group_of:
@@ -96,29 +119,32 @@ def check_dataset(path: Path, options: DataOptions) -> Checked:
         category_ids=assign_ids(names, listing.category_ids),
         synthetic=listing.synthetic,
     )
+    roots = {root, dataset_folder(path)}
+    tops = {
+        file.partition("/")[0]
+        for entry in listing.entries
+        for file in (entry.name, entry.source)
+        if "/" in file
+    }
     return Checked(
         dataset=dataset,
         format=listing.format,
         drawn=drawn,
         problems=(*listing.problems, *find_leaks(dataset.splits), *_gaps(dataset, path)),
         skip_bad_images=options.skip_bad_images,
+        roots=frozenset(root.resolve() for root in roots),
+        folders=frozenset(
+            (root / top).resolve() for root in roots for top in tops if (root / top).is_dir()
+        ),
     )
 
 
-def split_table(dataset: Dataset, kind: str = "") -> Table:
+def split_table(dataset: Dataset, kind: str) -> Table:
     """The paper's Table 1."""
-    splits = dataset.splits.values()
-    boxes = [count_boxes(frames) for frames in splits]
-    counts = [
-        ("images", [len(frames) for frames in splits]),
-        ("  with no box", [sum(not frame.objects for frame in frames) for frames in splits]),
-        *((f"{name} boxes", [of_split[name] for of_split in boxes]) for name in dataset.classes),
-    ]
-    about = ", ".join(filter(None, [kind, "synthetic" * dataset.synthetic]))
-    return Table(
-        f"Table 1. The dataset{f' ({about})' if about else ''}",
-        ["", *dataset.splits, "total"],
-        [[label, *map(str, (*row, sum(row)))] for label, row in counts],
+    columns = [*dataset.splits.items(), ("total", sum(dataset.splits.values(), ()))]
+    return Table.of_columns(
+        f"Table 1. The dataset ({kind}{', synthetic' if dataset.synthetic else ''})",
+        {name: count_rows(*tally(frames, dataset.classes)) for name, frames in columns},
     )
 
 

@@ -1,12 +1,12 @@
 """What can be wrong with a dataset, and how each kind is told."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
 
 from blur.support.errors import InputError
+from blur.support.values import grouped
 
 
 class Kind(Enum):
@@ -64,9 +64,7 @@ class DatasetError(InputError):
 
 def describe(problems: Iterable[Problem], *, examples: int | None) -> str:
     """List problems by kind, with counts, and with all files or only some `examples`."""
-    by_kind: dict[Kind, list[Problem]] = defaultdict(list)
-    for problem in problems:
-        by_kind[problem.kind].append(problem)
+    by_kind = grouped(problems, lambda problem: problem.kind)
     lines = []
     for kind in Kind:
         if found := by_kind.get(kind):

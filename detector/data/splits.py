@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from blur.support.errors import InputError
+from blur.support.values import grouped
 from detector.data.dataset import SPLITS, Frame, Split
 from detector.data.problems import Kind, Problem
 from detector.data.readers.names import natural_order, own_folders
@@ -82,12 +83,11 @@ def _folder_at(name: str, level: int) -> str:
 
 def _runs(ordered: Sequence[Frame]) -> list[list[Frame]]:
     """A copy joins the run of its first occurrence."""
-    length = min(_LONGEST_RUN, max(math.ceil(len(ordered) / _RUNS), 1 + (len(ordered) >= 16)))
+    length = min(_LONGEST_RUN, max(math.ceil(len(ordered) / _RUNS), 2 if len(ordered) >= 16 else 1))
     run_of: dict[str, int] = {}
-    runs: dict[int, list[Frame]] = defaultdict(list)
     for position, frame in enumerate(ordered):
-        runs[run_of.setdefault(frame.digest, position // length)].append(frame)
-    return list(runs.values())
+        run_of.setdefault(frame.digest, position // length)
+    return list(grouped(ordered, lambda frame: run_of[frame.digest]).values())
 
 
 def _groups(ordered: Sequence[Frame]) -> list[list[Frame]]:
@@ -98,10 +98,7 @@ def _groups(ordered: Sequence[Frame]) -> list[list[Frame]]:
     group_of: dict[str, str | None] = {}
     for frame in ordered:
         joined.merge(frame.group, group_of.setdefault(frame.digest, frame.group))
-    groups: dict[str, list[Frame]] = defaultdict(list)
-    for frame in ordered:
-        groups[joined[frame.group]].append(frame)
-    return list(groups.values())
+    return list(grouped(ordered, lambda frame: joined[frame.group]).values())
 
 
 def _take(units: list[list[Frame]], target: float) -> tuple[list[Frame], list[list[Frame]]]:

@@ -4,6 +4,7 @@ The shake is drawn apart from the scene and the labels are exact. As on real fra
 scores low even when it is sharp.
 """
 
+import json
 import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -16,7 +17,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from blur.images import Pixels
-from blur.support.files import cache_folder, write_json
+from blur.support.files import cache_folder, write_bytes
 from blur.support.parallel import map_ahead
 from detector.data.dataset import SPLITS, Box, Split
 
@@ -60,7 +61,7 @@ def generate(folder: Path, counts: Mapping[Split, int], *, seed: int = 0) -> Non
             "annotations": [label | {"id": number} for number, label in enumerate(labels, 1)],
             "categories": [{"id": number, "name": name} for name, number in _CLASS_IDS.items()],
         }
-        write_json(folder / "annotations" / f"instances_{split}.json", document)
+        write_bytes(folder / f"annotations/instances_{split}.json", json.dumps(document).encode())
 
 
 def scene(random: Generator) -> tuple[Pixels, list[Box]]:

@@ -1,15 +1,16 @@
 """Writing a dataset, images and all, for another trainer."""
 
+import json
 import posixpath
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import yaml
 
-from blur.images import UnreadableImage, read_bytes
+from blur.images import UnreadableImage, read_unchanged
 from blur.support.console import progress
 from blur.support.errors import InputError
-from blur.support.files import digest_of, write_json
+from blur.support.files import write_bytes
 from detector.data.coco_form import coco_document
 from detector.data.dataset import Dataset, Frame, Split
 from detector.data.readers.names import fold, own_folders, parts_of
@@ -18,7 +19,7 @@ from detector.data.readers.names import fold, own_folders, parts_of
 def write_coco(dataset: Dataset, folder: Path) -> None:
     for split, frames in _copy_images(dataset, folder):
         document = coco_document(frames, dataset.category_ids, synthetic=dataset.synthetic)
-        write_json(folder / "annotations" / f"instances_{split}.json", document)
+        write_bytes(folder / f"annotations/instances_{split}.json", json.dumps(document).encode())
 
 
 def write_yolo(dataset: Dataset, folder: Path) -> None:
@@ -71,11 +72,7 @@ def _new_names(frames: Sequence[Frame]) -> list[str]:
 
 def _original(path: Path, digest: str) -> bytes:
     try:
-        if digest_of(data := read_bytes(path)) == digest:
-            return data
-        cause = "it has changed since the sweep"
+        return read_unchanged(path, digest)
     except UnreadableImage as error:
-        cause = str(error)
-    raise InputError(
-        f"{path}: {cause}. If the dataset has moved, give its folder with --images DIR."
-    )
+        remedy = "If the dataset has moved, give its folder with --images DIR."
+        raise InputError(f"{path}: {error}. {remedy}") from error

@@ -26,7 +26,7 @@ class Evaluation(NamedTuple):
 
 
 def evaluate(
-    frames: Sequence[Frame], category_ids: Mapping[str, int], results: Sequence[dict[str, Any]]
+    frames: Sequence[Frame], category_ids: Mapping[str, int], results: Sequence[Mapping[str, Any]]
 ) -> Evaluation:
     """Score COCO `results` against `frames`, which must hold at least one box."""
     from pycocotools.coco import COCO

@@ -11,8 +11,8 @@ from torchvision.models.detection.backbone_utils import BackboneWithFPN
 from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHead
 from torchvision.ops import FrozenBatchNorm2d, MultiScaleRoIAlign
 
+from detector.model.arguments import torchvision_arguments
 from detector.recipe import Architecture
-from detector.serve.model_folder import torchvision_arguments
 
 _STAGES_FROM_THE_TOP = ("layer4", "layer3", "layer2", "layer1", "conv1")
 

@@ -1,7 +1,14 @@
 """One thing that a model found. Imports no torch."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
+
+
+class CocoResult(TypedDict):
+    image_id: int
+    category_id: int
+    bbox: list[float]
+    score: float
 
 
 class Detection(NamedTuple):
@@ -10,6 +17,8 @@ class Detection(NamedTuple):
     bbox: tuple[float, float, float, float]
     """Left, top, width and height, in pixels of the upright image."""
 
-    def as_coco(self, image_id: int, category_ids: Mapping[str, int]) -> dict[str, Any]:
-        ids = {"image_id": image_id, "category_id": category_ids[self.name]}
-        return ids | {"bbox": list(self.bbox), "score": self.score}
+    def as_coco(self, image_id: int, category_ids: Mapping[str, int]) -> CocoResult:
+        category = category_ids[self.name]
+        return CocoResult(
+            image_id=image_id, category_id=category, bbox=[*self.bbox], score=self.score
+        )

@@ -1,14 +1,14 @@
 """Running a network over many images, with boxes in each image's own pixels."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import groupby, islice
-from typing import Any, NamedTuple, TypeVar
+from itertools import islice
+from typing import NamedTuple, TypeVar
 
-from blur.images import Pixels
 from blur.support.parallel import map_ahead
+from blur.support.values import grouped
 from detector.data.dataset import Frame
-from detector.model.detection import Detection
-from detector.model.network import Network, padded_shape
+from detector.model.detection import CocoResult, Detection
+from detector.model.network import Network, Pixels, padded_shape
 
 Tag = TypeVar("Tag")
 
@@ -34,8 +34,7 @@ def detect_each(
     while window := list(islice(stream, 4 * batch_size)):
         present = [(n, image) for n, (_, image) in enumerate(window) if image is not None]
         found: dict[int, list[Detection]] = {}
-        for _, group in groupby(sorted(present, key=_shape), key=_shape):
-            same_shape = list(group)
+        for same_shape in grouped(present, _shape).values():
             for start in range(0, len(same_shape), batch_size):
                 batch = dict(same_shape[start : start + batch_size])
                 found |= zip(batch, _detect(network, classes, list(batch.values())), strict=True)
@@ -44,14 +43,13 @@ def detect_each(
 
 def detect_frames(
     network: Network,
-    frames: Sequence[Frame],
-    load: Callable[[Frame], Pixels],
-    *,
     classes: Sequence[str],
+    frames: Sequence[Frame],
     category_ids: Mapping[str, int],
+    load: Callable[[Frame], Pixels],
     batch_size: int,
     threads: int = 1,
-) -> list[dict[str, Any]]:
+) -> list[CocoResult]:
     """COCO results for a split."""
     images = map_ahead(
         lambda f: (f.id, Resized(load(f), f.width, f.height)), frames, threads=threads

@@ -1,5 +1,6 @@
 """Running a Faster R-CNN on resized images: its losses, and its detections."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -18,11 +19,12 @@ from detector.model.regions import pyramid_roi_align
 from detector.model.resnet import FoldedResNet
 from detector.recipe import POOLED_SIZE, SAMPLES_PER_BIN, Architecture, Precision
 
+Pixels = NDArray[np.uint8]
 Target = dict[str, Tensor]
 
 
 class Sample(NamedTuple):
-    pixels: NDArray[np.uint8]
+    pixels: Pixels
     """BGR, already at the model's size."""
     corners: NDArray[np.float32]
     labels: NDArray[np.int64]
@@ -39,7 +41,7 @@ def compute_type(device: torch.device, precision: Precision) -> torch.dtype:
 
 
 def padded_shape(height: int, width: int) -> tuple[int, int]:
-    return -(-height // 32) * 32, -(-width // 32) * 32
+    return math.ceil(height / 32) * 32, math.ceil(width / 32) * 32
 
 
 class Network:
@@ -74,7 +76,7 @@ class Network:
         return dict(zip(names, (*proposal_losses, *head_losses), strict=True))
 
     @torch.no_grad()
-    def detect(self, pictures: Sequence[NDArray[np.uint8]]) -> list[tuple[Tensor, Tensor, Tensor]]:
+    def detect(self, pictures: Sequence[Pixels]) -> list[tuple[Tensor, Tensor, Tensor]]:
         """The corners, scores and labels found in each picture."""
         heads = self.model.eval().roi_heads
         images = self._stack(pictures)
@@ -84,7 +86,7 @@ class Network:
         found = heads.postprocess_detections(logits, deltas, proposals, images.image_sizes)
         return list(zip(*found, strict=True))
 
-    def _stack(self, pictures: Sequence[NDArray[np.uint8]]) -> ImageList:
+    def _stack(self, pictures: Sequence[Pixels]) -> ImageList:
         sizes = [(picture.shape[0], picture.shape[1]) for picture in pictures]
         shape = padded_shape(*map(max, zip(*sizes, strict=True)))
         batch = torch.zeros((len(pictures), *shape, 3), device=self.device)

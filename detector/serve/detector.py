@@ -10,19 +10,20 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load
 
-from blur.images import UnreadableImage, decode, read_bytes
+from blur.images import UnreadableImage, decode, read_bytes, resize
 from blur.measures import blur_score
 from blur.support.errors import InputError
 from blur.support.parallel import map_ahead
+from blur.support.values import check_value
 from detector.model.build import build_model
 from detector.model.detection import Detection
 from detector.model.inference import Resized, detect_each
 from detector.model.network import Network
 from detector.recipe import Architecture
 from detector.serve.model_folder import WEIGHTS_FILE, read_config
-from detector.train.resized import to_model_size
 
 Image = str | Path | bytes
+Device = Literal["auto", "cpu", "cuda"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,9 +72,8 @@ def readable(outcome: Prediction | UnreadableImage, image: Image) -> Prediction:
 class Detector:
     """The model in a run's `model` folder, on a GPU if there is one."""
 
-    def __init__(
-        self, folder: str | Path, *, device: Literal["auto", "cpu", "cuda"] = "auto"
-    ) -> None:
+    def __init__(self, folder: str | Path, *, device: Device = "auto") -> None:
+        check_value("device", device, Device)
         folder = Path(folder)
         if (folder / "model").is_dir():  # the run folder will do
             folder /= "model"
@@ -101,6 +101,8 @@ class Detector:
         self, images: Iterable[Image], *, skip_blurry: bool = False, batch_size: int = 8
     ) -> Iterator[Prediction | UnreadableImage]:
         """Yield an outcome for each image, in order and in constant memory."""
+        if batch_size < 1:
+            raise InputError(f"--batch-size {batch_size} is too small. Give 1 or more.")
         opened = map_ahead(lambda image: self._open(image, skip_blurry), images)
         for outcome, found in detect_each(self._network, self.config.classes, opened, batch_size):
             if isinstance(outcome, Prediction) and found is not None:
@@ -120,4 +122,5 @@ class Detector:
         if scored.blurry and skip_blurry:
             return scored, None
         height, width = pixels.shape[:2]
-        return scored, Resized(to_model_size(pixels, self.config.architecture), width, height)
+        scale = self.config.architecture.scale_for(width, height)
+        return scored, Resized(resize(pixels, scale), width, height)

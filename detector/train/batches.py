@@ -1,34 +1,29 @@
 """Training batches, as a pure function of the frames, the seed and the step."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import count, islice
 
 import numpy as np
 
-from blur.images import Pixels
 from blur.support.parallel import map_ahead
 from detector.data.dataset import Frame
-from detector.model.network import Sample
+from detector.model.network import Pixels, Sample
+from detector.train.training import Training
 
 
 def training_batches(
-    frames: Sequence[Frame],
-    load: Callable[[Frame], Pixels],
-    *,
-    classes: Sequence[str],
-    batch_size: int,
-    seed: int,
-    steps: range,
-    threads: int = 1,
+    training: Training, load: Callable[[Frame], Pixels], *, first_step: int = 0, threads: int = 1
 ) -> Iterator[list[Sample]]:
-    labels = {name: label for label, name in enumerate(classes, 1)}
+    frames, batch_size = training.frames, training.recipe.batch_size
+    labels = {name: label for label, name in enumerate(training.classes, 1)}
 
     def sample(draw: tuple[int, bool]) -> Sample:
         frame = frames[draw[0]]
         return make_sample(frame, load(frame), labels, flipped=draw[1])
 
-    draws = islice(_draws(len(frames), seed, steps.start * batch_size), len(steps) * batch_size)
-    samples = map_ahead(sample, draws, threads=threads)
+    draws = _draws(len(frames), training.seed, first_step * batch_size)
+    left = (training.steps - first_step) * batch_size
+    samples = map_ahead(sample, islice(draws, left), threads=threads)
     while batch := list(islice(samples, batch_size)):
         yield batch
 

@@ -1,53 +1,118 @@
-"""Frames at the model's size: decoded once on each machine, then read by every trial."""
+"""Frames at the model's size: decoded once on each machine, in a cache of bounded size."""
 
+import io
+import os
 import shutil
-from collections.abc import Callable, Sequence
+import zlib
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
-from random import Random
 
 import numpy as np
+from filelock import FileLock
 
 from blur.images import Pixels, decode, resize
+from blur.support.errors import InputError, is_disk_full
 from blur.support.files import atomic_file, cache_folder
 from blur.support.parallel import map_ahead
 from detector.data.dataset import Frame
 from detector.recipe import Architecture
 
-# The cache only saves time, so it stops growing well before it could crowd out a checkpoint.
-_KEEP_FREE_BYTES = 10 << 30
+_DEFAULT_GIB = "16"
+_BLOCK_BYTES = 4096
 
 
 class ResizedImages:
+    """The cache only saves time: a frame that is not in it, or not whole, is decoded again."""
+
     def __init__(self, read: Callable[[Frame], bytes], shape: Architecture) -> None:
         self._read, self._shape = read, shape
-        self._folder = cache_folder() / "resized-v1" / str(shape.image_size)
+        self._folder = cache_folder()
+        self._is_full = False
 
     def __call__(self, frame: Frame) -> Pixels:
-        path = self._path(frame)
-        with suppress(OSError, ValueError, EOFError):
-            return np.load(path)
-        pixels = to_model_size(decode(self._read(frame)).pixels, self._shape)
         with suppress(OSError):
-            self._folder.mkdir(parents=True, exist_ok=True)
-            if shutil.disk_usage(self._folder).free > _KEEP_FREE_BYTES:
-                with atomic_file(path, durable=False) as file:
-                    np.save(file, pixels)
-        return pixels
+            stored = self._path(frame).read_bytes()
+            if stored[:4] == _checksum(frame, stored[4:]):
+                return np.load(io.BytesIO(stored[4:]))
+            self._path(frame).unlink()
+        return self._resized(frame)
 
-    def prepare(self, frames: Sequence[Frame], threads: int) -> None:
-        """Read each frame that is not cached yet, so that a bad one shows before training.
+    def prepare(self, frames: Sequence[Frame]) -> None:
+        """Read each frame that is not cached, so that a bad one shows now, and keep what fits."""
+        needed = {self._path(frame): frame for frame in frames}
+        with FileLock(self._folder / "resizing.lock"):
+            lacking = [frame for path, frame in needed.items() if not _mark_as_used(path)]
+            totals = list(accumulate(map(self._bytes_for, lacking), initial=0))
+            room = self._evict(_cap(), wanted=totals[-1], spare=needed)
+            fitting = sum(total <= room for total in totals[1:])
+            for work, part in ((self._keep, lacking[:fitting]), (self._read, lacking[fitting:])):
+                for _ in map_ahead(work, part):
+                    pass
+            if self._is_full:  # a quota, which the disk's free room does not show
+                self.give_back_room()
 
-        In an order of its own, so that trials which start together share the work.
-        """
-        shuffled = Random().sample(frames, len(frames))
-        lacking = (frame for frame in shuffled if not self._path(frame).exists())
-        for _ in map_ahead(self, lacking, threads=threads):
-            pass
+    def give_back_room(self) -> bool:
+        """Halve the cache, and say whether it held anything."""
+        size = sum(stat.st_size for stat in self._files().values())
+        self._evict(size // 2)
+        return size > 0
+
+    def _resized(self, frame: Frame) -> Pixels:
+        scale = self._shape.scale_for(frame.width, frame.height)
+        return resize(decode(self._read(frame)).pixels, scale)
+
+    def _keep(self, frame: Frame) -> None:
+        np.save(buffer := io.BytesIO(), self._resized(frame))
+        try:
+            with atomic_file(self._path(frame), durable=False, private=True) as file:
+                file.writelines([_checksum(frame, buffer.getvalue()), buffer.getvalue()])
+        except OSError as error:
+            self._is_full |= is_disk_full(error)
+
+    def _evict(self, cap: int, *, wanted: int = 0, spare: Collection[Path] = ()) -> int:
+        """Delete the least recently used until `wanted` bytes fit, and return the room left."""
+        files = self._files()
+        used = sum(stat.st_size for stat in files.values())
+        room = min(cap, (used + shutil.disk_usage(self._folder).free) // 2) - used
+        for path in sorted(files, key=lambda path: (path in spare, files[path].st_mtime)):
+            if room < (0 if path in spare else wanted):
+                path.unlink(missing_ok=True)
+                room += files[path].st_size
+        return room
+
+    def _files(self) -> dict[Path, os.stat_result]:
+        files = {}
+        for path in self._folder.glob("resized-*/*/*/*"):
+            with suppress(FileNotFoundError):
+                files[path] = path.stat()
+        return files
+
+    def _bytes_for(self, frame: Frame) -> int:
+        scale = self._shape.scale_for(frame.width, frame.height)
+        return 3 * round(frame.width * scale) * round(frame.height * scale) + _BLOCK_BYTES
 
     def _path(self, frame: Frame) -> Path:
-        return self._folder / frame.digest[:2] / f"{frame.digest}.npy"
+        return (
+            self._folder / f"resized-v2/{self._shape.image_size}/{frame.digest[:2]}" / frame.digest
+        )
 
 
-def to_model_size(pixels: Pixels, shape: Architecture) -> Pixels:
-    return resize(pixels, shape.scale_for(pixels.shape[1], pixels.shape[0]))
+def _cap() -> int:
+    text = os.environ.get("BLURSWEEP_CACHE_GIB") or _DEFAULT_GIB
+    try:
+        return round(float(text) * 2**30)
+    except (ValueError, OverflowError):
+        raise InputError(f"BLURSWEEP_CACHE_GIB cannot be `{text}`. Give a number.") from None
+
+
+def _mark_as_used(path: Path) -> bool:
+    with suppress(OSError):
+        os.utime(path)
+        return True
+    return False
+
+
+def _checksum(frame: Frame, data: bytes) -> bytes:
+    return zlib.crc32(data, zlib.crc32(frame.digest.encode())).to_bytes(4)

@@ -1,4 +1,4 @@
-"""The training loop. Each step depends on the seed and its number alone, so resuming is exact."""
+"""Training steps. Each depends on the seed and its number alone, so resuming is exact."""
 
 import io
 import math

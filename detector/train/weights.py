@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from blur.support.command import say
+from blur.support.console import say
 from blur.support.errors import InputError
 from blur.support.files import digest_of
 

@@ -7,7 +7,9 @@ from pathlib import Path
 
 from tyro.conf import Positional
 
-from blur.support.command import run_command, say
+from blur.support.command import run_command
+from blur.support.console import say
+from blur.support.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,19 +19,31 @@ class Options:
     run: Positional[Path]
     """The run folder."""
     no_pictures: bool = False
-    """Keep the frames out. They also stay out if the sweep ran with this flag."""
+    """Keep the frames out from now on, and take them out of the report's copies."""
+    pictures: bool = False
+    """Show the frames again, after --no-pictures."""
     images: Path | None = None
     """Where the dataset's folder is now, if it has moved."""
 
 
 def _write(options: Options) -> int:
-    from sweep.finished import open_finished
-    from sweep.report.page import write_report
-    from sweep.result import REPORT_FILE
+    from sweep.folder import REPORT
+    from sweep.folder.claims import remove_pictures_everywhere
+    from sweep.outputs.finished import open_finished
+    from sweep.report.page import render_report
 
-    folder, result, _, dataset = open_finished(options.run, options.images)
-    write_report(folder, result, dataset, pictures=result["pictures"] and not options.no_pictures)
-    say(f"Wrote {folder.path / REPORT_FILE}.")
+    run = open_finished(options.run, options.images)
+    pictures = (run.result.pictures or options.pictures) and not options.no_pictures
+    page = render_report(run, pictures=pictures)
+    if page.troubles:
+        raise InputError(
+            f"{page.troubles[0]}. The report is left as it was. If the dataset has moved, give its "
+            "folder with --images DIR, or do without frames with --no-pictures."
+        )
+    run.folder.save_report(page.html, pictures=pictures)
+    if options.no_pictures:
+        remove_pictures_everywhere(run.folder)
+    say(f"Wrote {run.folder.outputs}/{REPORT}.")
     return 0
 
 

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sweep.records import History
-from sweep.result import Result
-from sweep.tables import by_threshold
+from detector.train.training import Curve
+from sweep.outputs.result import Result
 
 Point = tuple[float, float]
 _LEFT, _RIGHT, _TOP, _BOTTOM = 52, 16, 22, 44
@@ -18,6 +17,13 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 52, 16, 22, 44
 _RAMP = [(68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (220, 190, 30)]
 _INK, _CONTROL, _WINNER = "#1f5fa8", "#c26a00", "#0b7a4b"
 _MOST_CURVES = 40
+
+
+class Curves(NamedTuple):
+    bt: float
+    seed: int
+    loss: Curve
+    val_ap: Curve
 
 
 class Mark(NamedTuple):
@@ -70,15 +76,17 @@ class Chart:
 
 def ap_chart(result: Result) -> Chart:
     """AP against BT: each seed, their mean, the control, and each gain's interval."""
-    assert result["best"] and result["verdict"]
-    filtered, control = (_aps(result, arm) for arm in ("filtered", "control"))
+    assert result.best and result.verdict
+    filtered, control = (
+        {c.first.bt: c.aps for c in result.cells(arm) if c.aps} for arm in ("filtered", "control")
+    )
     means = {bt: fmean(aps) for bt, aps in filtered.items()}
     intervals = {
         bt: (means[bt] - gain + low, means[bt] - gain + high, means[bt] - gain)
-        for bt, gain, low, high in result["verdict"].get("by_threshold", ())
+        for bt, gain, low, high in result.verdict.by_threshold
     }
     values = [v for group in (filtered, control, intervals) for row in group.values() for v in row]
-    thresholds = list(by_threshold(result))
+    thresholds = [cell.first.bt for cell in result.cells()]
     chart = Chart(
         title="Validation AP against the blur threshold",
         x_label="blur threshold (BT)",
@@ -111,19 +119,19 @@ def ap_chart(result: Result) -> Chart:
             for seed, ap in enumerate(aps):
                 label = f"BT={bt} {name}, seed {seed}: {ap:.2f}"
                 chart.add("dot", [(bt + shift, ap)], colour, label, f"{name}, each seed")
-    winner = result["best"]["bt"]
+    winner = result.best.bt
     chart.add("ring", [(winner, means[winner])], _WINNER, f"the winner, BT={winner}", "winner")
     return chart
 
 
-def curve_charts(curves: Sequence[tuple[float, int, History]], val_key: str) -> list[Chart]:
+def curve_charts(curves: Sequence[Curves]) -> list[Chart]:
     """Loss and validation AP over time, from each threshold's and seed's history."""
-    curves = sorted(curves, key=lambda curve: curve[1])[:_MOST_CURVES]
-    thresholds = sorted({bt for bt, _, _ in curves})
+    curves = sorted(curves, key=lambda curve: curve.seed)[:_MOST_CURVES]
+    thresholds = sorted({curve.bt for curve in curves})
     charts = []
     for name, series in (
-        ("training loss", [history.loss for *_, history in curves]),
-        ("validation AP", [history.val_ap.get(val_key, []) for *_, history in curves]),
+        ("training loss", [curve.loss for curve in curves]),
+        ("validation AP", [curve.val_ap for curve in curves]),
     ):
         points = [point for curve in series for point in curve]
         chart = Chart(
@@ -135,7 +143,7 @@ def curve_charts(curves: Sequence[tuple[float, int, History]], val_key: str) -> 
             width=430,
             height=280,
         )
-        for (bt, seed, _), curve in zip(curves, series, strict=True):
+        for (bt, seed, *_), curve in zip(curves, series, strict=True):
             colour = _ramp(thresholds.index(bt) / max(1, len(thresholds) - 1))
             chart.add("line", curve, colour, f"BT={bt}, seed {seed}", f"BT={bt}")
         charts.append(chart)
@@ -165,14 +173,6 @@ def score_histogram(scores: Sequence[float], thresholds: Sequence[float]) -> Cha
     for bt in thresholds:
         chart.add("rule", [(math.log1p(bt), 0)], _CONTROL, f"{bt:.3g}", "thresholds")
     return chart
-
-
-def _aps(result: Result, arm: str) -> dict[float, list[float]]:
-    return {
-        bt: [trial["val"]["ap"] for trial in cell]
-        for bt, cell in by_threshold(result, arm).items()
-        if all("val" in trial for trial in cell)
-    }
 
 
 def _padded(values: Sequence[float]) -> Point:

@@ -5,8 +5,8 @@ from ray.autoscaler._private import commands
 from ray.autoscaler._private.aws.node_provider import AWSNodeProvider
 from ray.autoscaler._private.util import prepare_config, validate_config
 
-from sweep.on_ray.nodes import planned_nodes
-from sweep.resources import Node
+from sweep.trials.ray.nodes import planned_nodes
+from sweep.trials.resources import Node
 from tests.support.commands import PROJECT, moto_server
 
 

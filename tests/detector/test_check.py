@@ -170,6 +170,14 @@ def test_to_coco_overwrites_no_labels(tmp_path):
     assert labels.read_text() == '{"precious": 1}'
 
 
+def test_to_coco_replaces_its_own_files_until_they_are_edited(tmp_path):
+    flags = [str(write_voc(tmp_path / "voc")), "--to-coco", str(tmp_path / "out")]
+    assert main(flags) == main(flags) == 0
+    labels = tmp_path / "out/val.json"
+    labels.write_text(edited := labels.read_text().replace("food", "meal"))
+    assert (main(flags), labels.read_text()) == (2, edited)
+
+
 def test_classes_merge_and_drop(tmp_path):
     meal = Photo("a", [(name, 1, 1, 5, 5) for name in ("egg", "rice", "tea", "cat")])
     write_coco(

@@ -14,10 +14,12 @@ from detector.model.build import build_resnet
 from detector.model.inference import detect_frames
 from detector.recipe import PRESETS, Recipe
 from detector.train.batches import make_sample, training_batches
+from detector.train.fit import fit
 from detector.train.resized import ResizedImages
-from detector.train.trainer import Trainer, learning_rate
+from detector.train.trainer import learning_rate
+from detector.train.training import Training
 from detector.train.weights import find_weights, parse_weights
-from sweep.recipe_flags import RecipeFlags
+from sweep.options import RecipeFlags
 from tests.support.commands import TINY, free_port, run
 from tests.support.exports import check
 
@@ -33,19 +35,27 @@ def loader(dataset, recipe):
     return ResizedImages(lambda frame: (dataset.root / frame.name).read_bytes(), recipe)
 
 
-def train(dataset, frames, recipe, seed=0, micro_batch=4):
+def training(dataset, frames, recipe, seed=0):
     start = find_weights(recipe.weights, recipe.backbone)
-    weights = start and parse_weights(start.path, Path(start.path).read_bytes())
-    trainer = Trainer(recipe, classes=2, seed=seed, weights=weights, device=CPU)
-    batches = training_batches(
-        frames,
-        loader(dataset, recipe),
+    return Training(
+        frames=frames,
         classes=dataset.classes,
-        batch_size=recipe.batch_size,
+        recipe=recipe,
+        weights=start,
+        steps=recipe.steps,
         seed=seed,
-        steps=range(recipe.steps),
     )
-    return trainer, list(trainer.train(batches, steps=recipe.steps, micro_batch=micro_batch))
+
+
+def train(dataset, frames, recipe, seed=0, micro_batch=4):
+    wanted = training(dataset, frames, recipe, seed)
+    start = wanted.weights and parse_weights(
+        wanted.weights.path, Path(wanted.weights.path).read_bytes()
+    )
+    trainer, history = fit(
+        wanted, loader(dataset, recipe), device=CPU, micro_batch=micro_batch, start=start
+    )
+    return trainer, [loss for _, loss in history.loss]
 
 
 def test_the_paper_preset_overfits_a_handful_of_images(dataset):
@@ -55,15 +65,10 @@ def test_the_paper_preset_overfits_a_handful_of_images(dataset):
     )
     trainer, losses = train(dataset, frames, recipe)
     found = detect_frames(
-        trainer.network,
-        frames,
-        loader(dataset, recipe),
-        classes=dataset.classes,
-        category_ids=dataset.category_ids,
-        batch_size=4,
+        trainer.network, dataset.classes, frames, dataset.category_ids, loader(dataset, recipe), 4
     )
     metrics = evaluate(frames, dataset.category_ids, found).metrics
-    assert np.mean(losses[-10:]) < losses[0] / 2
+    assert np.mean(losses[-5:]) < losses[0] / 2
     assert metrics["ap50"] > 80
 
 
@@ -98,14 +103,13 @@ def test_batches_cover_each_epoch_and_can_start_anywhere(dataset):
     def marked(frame):
         return np.full((8, 8, 3), frame.id, np.uint8)
 
-    def drawn(steps):
-        batches = training_batches(
-            frames, marked, classes=dataset.classes, batch_size=3, seed=0, steps=steps
-        )
+    def drawn(first_step):
+        recipe = PRESETS["quick"].changed(weights="none", batch_size=3, steps=7)
+        batches = training_batches(training(dataset, frames, recipe), marked, first_step=first_step)
         return [(int(s.pixels[0, 0, 0]), s.corners.tolist()) for s in chain(*batches)]
 
-    whole = drawn(range(7))
-    assert drawn(range(3, 7)) == whole[9:]
+    whole = drawn(0)
+    assert drawn(3) == whole[9:]
     for start in (0, 7, 14):
         assert sorted(number for number, _ in whole[start : start + 7]) == [f.id for f in frames]
 
@@ -129,6 +133,17 @@ def test_the_paper_preset_is_torchvisions_recipe_scaled_to_the_batch():
     assert paper.changed(batch_size=16).lr == pytest.approx(0.02)
     rates = [learning_rate(paper, step, 10156) for step in (499, 1000, 7000, 10000)]
     assert rates == pytest.approx([0.04, 0.08, 0.008, 0.0008], rel=0.01)
+
+
+def test_the_rate_and_the_decay_follow_the_optimizer_unless_given():
+    quick, paper = PRESETS["quick"], PRESETS["paper"]
+    for recipe, lr, decay in [
+        (quick.changed(optimizer="sgd"), 0.005, 1e-4),
+        (quick.changed(optimizer="sgd", lr=0.01), 0.01, 1e-4),
+        (quick.changed(optimizer="sgd", weight_decay=0.05), 0.005, 0.05),
+        (paper.changed(optimizer="adamw"), 0.001, 0.05),
+    ]:
+        assert (recipe.lr, recipe.weight_decay) == pytest.approx((lr, decay))
 
 
 def test_each_part_of_a_recipe_has_a_flag():

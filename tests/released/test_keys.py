@@ -1,17 +1,18 @@
 """The names of released work. If one changes, users train again what they already have."""
 
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from blursweep import Sweep, run_sweep
-from detector.recipe import PRESETS
+from detector.recipe import PRESETS, Recipe
 from detector.train.weights import WeightsFile
-from sweep.plan import Variant, make_plan
-from tests.sweep.test_plan import dataset_scoring
+from sweep.run import main
+from tests.released.make import FLAGS
+from tests.support.plans import dataset_scoring, plan_for
 
 
 def keys(recipe, weights=None, **design):
-    plan = make_plan(dataset_scoring(range(8)), [0, 4], [Variant({}, recipe, weights)], **design)
-    return list(plan.trainings)
+    return list(plan_for(dataset_scoring(range(8)), "0,4", recipe, weights, **design).trainings)
 
 
 def test_training_keys():
@@ -38,3 +39,24 @@ def test_the_default_run_folder(released, monkeypatch):
     monkeypatch.setattr("os.path.realpath", lambda path, **_: str(path))
     folder = run_sweep(Sweep(data="scenes", preset="quick", dry_run=True)).folder
     assert folder == Path("runs", "scenes-quick-8ae8cc").absolute()
+
+
+@dataclass(frozen=True, kw_only=True)
+class LaterRecipe(Recipe):
+    mosaic: float = 0.0
+
+
+def test_a_new_recipe_field_renames_nothing_until_it_is_used(
+    workplace, released, monkeypatch, capsys
+):
+    quick = PRESETS["quick"]
+    later, folder = (
+        LaterRecipe(**asdict(quick)),
+        run_sweep(Sweep(data="scenes", dry_run=True)).folder,
+    )
+    assert keys(quick) == keys(later) != keys(later.changed(mosaic=0.5))
+    monkeypatch.setitem(PRESETS, "quick", later)
+    monkeypatch.setattr("sweep.final_test.Recipe", LaterRecipe)
+    assert run_sweep(Sweep(data="scenes", dry_run=True)).folder == folder
+    assert main(["--grid=0,20", *FLAGS]) == 0
+    assert "Kept from before: 6 of 6" in capsys.readouterr().err

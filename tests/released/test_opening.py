@@ -92,7 +92,7 @@ def test_the_blur_index_answers_without_decoding(released, monkeypatch):
     assert blursweep.score_images("scenes/train").scores == wanted
 
 
-def test_the_same_command_trains_nothing_and_concludes_the_same(released, capsys):
+def test_the_same_command_trains_nothing_and_concludes_the_same(workplace, released, capsys):
     old = read_json("run/result.json")
     trials = {path: path.stat().st_mtime_ns for path in Path("run/trials").rglob("*")}
     assert sweep(["--grid=0,20", *FLAGS]) == 0
@@ -102,3 +102,21 @@ def test_the_same_command_trains_nothing_and_concludes_the_same(released, capsys
         del trial["mlflow_run_id"]
     kept = {key: old[key] for key in ("trials", "best", "verdict", "dataset", "tested_models")}
     assert holds(read_json("run/result.json"), kept)
+    assert not Path("run/earlier").exists()
+
+
+def test_an_interrupted_training_goes_on_from_its_checkpoint(workplace, released, capsys):
+    old = Path("run/result.json").read_bytes()
+    assert sweep(["--grid=30", *FLAGS, "--seeds=1"]) == 0
+    assert "resumed at step 10 of 100" in capsys.readouterr().err
+    (kept,) = Path("run/earlier").iterdir()
+    assert (kept / "result.json").read_bytes() == old
+    assert report([str(kept)]) == 0
+
+
+def test_pictures_can_be_taken_out_of_its_reports(released):
+    reports = list(Path().rglob("report.html"))
+    assert [b"<img" in path.read_bytes() for path in reports] == [True, True]
+    assert report(["run", "--no-pictures"]) == report(["run"]) == 0
+    assert [b"<img" in path.read_bytes() for path in reports] == [False, False]
+    assert "warmup_steps 33," in Path("run/report.html").read_text()

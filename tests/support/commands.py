@@ -9,7 +9,7 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from sweep.recipe_flags import RecipeFlags
+from sweep.options import RecipeFlags
 
 BIN = Path(sys.executable).parent
 PROJECT = Path(__file__).parents[2]

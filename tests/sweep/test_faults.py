@@ -85,7 +85,8 @@ def trials_of(driver):
     trials = []
     for process in family_of(driver):
         with suppress(psutil.NoSuchProcess):
-            trials += [process] * "".join(process.cmdline()).startswith("ray::ImplicitFunc")
+            if "".join(process.cmdline()).startswith("ray::ImplicitFunc"):
+                trials.append(process)
     assert trials
     return trials
 

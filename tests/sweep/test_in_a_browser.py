@@ -57,9 +57,8 @@ def test_the_report_is_written_again_from_the_run_folder(swept, copied_run):
 
     assert page() == (swept.folder / "report.html").read_text()
     assert "data:image" not in page("--no-pictures")
-    assert "has moved or changed" in page("--images", str(copied_run))
-    write(copied_run / "result.json", json.dumps(swept.result | {"pictures": False}))
     assert "data:image" not in page()
+    assert page("--pictures") == (swept.folder / "report.html").read_text()
 
 
 def test_the_report_stays_small_with_thousands_of_classes_and_long_names(swept, copied_run):

@@ -92,7 +92,7 @@ def test_a_folder_of_another_recipe_or_dataset_is_refused(swept, tmp_path, capsy
     generate(tmp_path, {"train": 20, "val": 6}, seed=1)
     assert main([*flags, "--data", str(tmp_path)]) == 2
     assert f"belongs to the dataset {swept.data}" in capsys.readouterr().err
-    assert main([*flags, "--out", str(swept.data)]) == 2
+    assert main([*flags, "--out", str(tmp_path)]) == 2
     assert "would overwrite" in capsys.readouterr().err
     assert json.loads((swept.folder / "result.json").read_text()) == swept.result
 

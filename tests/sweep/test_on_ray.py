@@ -1,29 +1,22 @@
-"""Sweeps from Python, on one real Ray with two pretend GPUs."""
+"""What only Ray can show, on a real one with two pretend GPUs."""
 
-import json
 import os
-import shutil
 import time
 from dataclasses import replace
 
-import cv2
-import numpy as np
 import psutil
 import pytest
 
 from blursweep import Compute, RecipeFlags, Sweep, run_sweep
-from detector.data.synthetic import generate
-from sweep.job import Resources, Update
-from sweep.machines import Machines
-from sweep.node_files import NodeFiles
-from sweep.on_ray.grid import run_grid
-from sweep.on_ray.session import private_ray
-from sweep.pipeline import TrialsFailed
-from sweep.records import History
-from sweep.resources import Node
+from detector.train.training import History
+from sweep.trials.job import Resources, Update
+from sweep.trials.node_files import NodeFiles
+from sweep.trials.ray.executor import RayExecutor
+from sweep.trials.ray.grid import run_grid
+from sweep.trials.ray.session import private_ray
+from sweep.trials.resources import Node
 from tests.support.commands import tiny_recipe
-from tests.support.exports import REAL_EXPORTS
-from tests.sweep.test_worker import make_job
+from tests.support.plans import make_jobs
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -47,10 +40,8 @@ def sweep(data, out, **options):
 
 
 def seeded_jobs(scenes, storage, count, gpus=0):
-    job = replace(
-        make_job(scenes, storage, steps=9), resources=Resources(cpus=1, gpus=gpus, micro_batch=1)
-    )
-    return [replace(job, training=replace(job.training, seed=seed)) for seed in range(count)]
+    resources = Resources(cpus=1, gpus=gpus, micro_batch=1)
+    return [replace(job, resources=resources) for job in make_jobs(scenes, storage, count, steps=9)]
 
 
 def run_jobs(scenes, storage, work, count, *, gpus=0, stoppable=0):
@@ -83,6 +74,14 @@ def test_a_private_ray_listens_on_loopback_and_has_no_cause_to_ask_for_metadata(
     assert not asked
 
 
+def test_the_driver_and_the_trials_keep_the_users_home(scenes, tmp_path):
+    def tell(job, files, report):
+        report(Update("done", cause=os.environ["HOME"]))
+
+    ((_, update),) = run_jobs(scenes, tmp_path, tell, 1)
+    assert update.cause == os.environ["HOME"] == psutil.Process().environ()["HOME"]
+
+
 @pytest.mark.parametrize(("gpus", "devices"), [(1, 2), (0.5, 1)])
 def test_concurrent_trials_get_their_own_gpus_or_share_one(scenes, tmp_path, gpus, devices):
     def meet(job, files, report):
@@ -106,16 +105,16 @@ def test_three_trials_share_two_cores_unless_cpus_are_given(scenes, tmp_path, mo
             time.sleep(0.05)
         report(Update(state="done", cause=str(len(list(tmp_path.glob("here-*"))))))
 
-    monkeypatch.setattr("sweep.machines._work", meet)
-    monkeypatch.setattr("sweep.machines.usable_cores", lambda: 2)
-    monkeypatch.setattr("sweep.machines.memory_bound", lambda job: 1)
+    monkeypatch.setattr("sweep.trials.ray.executor._work", meet)
+    monkeypatch.setattr("sweep.trials.ray.executor.usable_cores", lambda: 2)
+    monkeypatch.setattr("sweep.trials.ray.executor.memory_bound", lambda job: 1)
     jobs, met = seeded_jobs(scenes, tmp_path, 3), []
-    with Machines(Compute(gpus_per_trial=0)) as machines:
+    with RayExecutor(Compute(gpus_per_trial=0)) as machines:
         machines.run(
             jobs, on_update=lambda _, u: met.append(u.cause), on_tick=lambda: None, stoppable=()
         )
     assert met == ["3"] * 3
-    assert Machines(Compute(gpus_per_trial=0, cpus_per_trial=1))._cpus_to_reserve(jobs) == 1
+    assert RayExecutor(Compute(gpus_per_trial=0, cpus_per_trial=1))._cpus_to_reserve(jobs) == 1
 
 
 def test_an_error_is_retried_and_then_reported_with_its_cause(scenes, tmp_path):
@@ -139,92 +138,13 @@ def test_asha_stops_those_that_trail_but_never_the_baseline(scenes, tmp_path):
     assert [ends[seed].state for seed in (0, 3, 4)] == ["done", "stopped", "done"]
 
 
-@pytest.mark.parametrize("name", REAL_EXPORTS)
-def test_each_real_export_goes_through_a_sweep(real_data, tmp_path, capsys, name):
-    result = sweep(real_data / "formats" / name, tmp_path, grid="0%,30%")
-    assert [trial["status"] for trial in result["trials"]] == ["finished"] * 2
-    assert (result["best"]["test"] is None) == (name == "coco2017")
-    assert ("no test split" in capsys.readouterr().out) == (name == "coco2017")
-    assert (tmp_path / "report.html").exists()
-
-
-def test_only_what_is_new_or_edited_is_done(scenes, tmp_path):
-    data, out = shutil.copytree(scenes, tmp_path / "data"), tmp_path / "run"
-
-    def models():
-        return {path: path.stat().st_mtime_ns for path in out.glob("trials/*/model.safetensors")}
-
-    first = sweep(data, out)
-    assert first["verdict"]["finding"] == "untested"
-    before = models()
-    wider = sweep(data, out, grid="0,20,30")
-    assert wider["trials"][:2] == first["trials"]
-    assert len(models()) == 3
-    assert models().items() > before.items()
-
-    before, labels = models(), data / "annotations/instances_val.json"
-    document = json.loads(labels.read_text())
-    labels.write_text(json.dumps(document | {"annotations": document["annotations"][1:]}))
-    corrected = sweep(data, out, grid="0,20,30")
-    assert models() == before
-    assert not {t["predictions"] for t in corrected["trials"]} & {
-        t["predictions"] for t in wider["trials"]
-    }
-    assert corrected["tested_models"] == len(
-        {r["best"]["training"] for r in (first, wider, corrected)}
-    )
-
-
-def test_a_failed_trial_is_reported_and_the_others_are_kept(scenes, tmp_path):
-    with pytest.raises(
-        TrialsFailed, match=r"lr=1000000000000.0: The loss is not finite"
-    ) as failure:
-        sweep(scenes, tmp_path, grid="0", vary=("lr=1e12,0.001",))
-    result = json.loads((tmp_path / "result.json").read_text())
-    assert result == failure.value.result
-    assert [trial["status"] for trial in result["trials"]] == ["failed", "finished"]
-    assert result["best"] is None
-    assert not list(tmp_path.glob("trials/*/test-*"))
-    mended = sweep(scenes, tmp_path, grid="0", vary=("lr=0.001",))
-    assert mended["best"]["varied"] == {"lr": 0.001}
-    assert mended["trials"] == result["trials"][1:]
-
-
-@pytest.fixture(scope="module")
-def mislabelled(tmp_path_factory):
-    """Synthetic scenes, most of which are then blurred and labelled wrongly."""
-    folder = tmp_path_factory.mktemp("mislabelled")
-    generate(folder, {"train": 160, "val": 40})
-    labels = folder / "annotations/instances_train.json"
-    document = json.loads(labels.read_text())
-    random = np.random.default_rng(0)
-    for image in document["images"][60:]:
-        path = str(folder / "train" / image["file_name"])
-        cv2.imwrite(path, cv2.GaussianBlur(cv2.imread(path), (0, 0), 2))
-    for annotation in document["annotations"]:
-        if annotation["image_id"] > 60:
-            annotation["bbox"][:2] = random.integers(0, 150, 2).tolist()
-            annotation["category_id"] = 3 - annotation["category_id"]
-    labels.write_text(json.dumps(document))
-    return folder
-
-
-LEARNING = RecipeFlags(steps=90, image_size=96, trainable_layers=0, pyramid_channels=48, lr=0.003)
-
-
-def test_dropping_mislabelled_blurry_frames_helps(mislabelled, tmp_path):
-    result = sweep(mislabelled, tmp_path, grid="0,6", seeds=3, recipe=LEARNING)
-    assert result["trials"][1]["train_images"] == 60
-    assert (result["best"]["bt"], result["verdict"]["finding"]) == (6, "helps")
-
-
 @pytest.mark.slow
 def test_a_stopped_trial_is_marked_and_can_be_finished_later(mislabelled, tmp_path):
     options = {
         "grid": "0,6",
         "seeds": 2,
         "vary": ("lr=0.003,1e-9",),
-        "recipe": replace(LEARNING, steps=45),
+        "recipe": RecipeFlags(steps=45, image_size=96, trainable_layers=0, pyramid_channels=48),
     }
     result = sweep(mislabelled, tmp_path, early_stop=True, **options)
     stopped = [trial for trial in result["trials"] if trial["status"] == "stopped"]

@@ -1,32 +1,19 @@
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from blur.support.errors import InputError
-from detector.data.dataset import Box, Dataset, Frame
-from detector.recipe import PRESETS
-from sweep.grid import parse_grid
 from sweep.options import Compute, Sweep
 from sweep.pipeline import run_sweep
-from sweep.plan import Variant, make_plan, thresholds_for
-from sweep.recipe_flags import parse_vary
-from sweep.resources import Node, choose_resources, trials_at_once
+from sweep.plan.grid import parse_grid
+from sweep.plan.recipes import parse_vary
 from sweep.run import main
+from sweep.trials.resources import Node, choose_resources, trials_at_once
 from tests.support.commands import tiny_recipe
 from tests.support.exports import WRITERS, check
-
-BOX = Box("food", 1, 1, 5, 5)
-PAPER = [Variant({}, PRESETS["paper"], None)]
-
-
-def dataset_scoring(scores):
-    frames = tuple(
-        Frame(n, f"{n}.jpg", 8, 8, f"{n:03}", score, (BOX,)) for n, score in enumerate(scores)
-    )
-    return Dataset(root=Path(), splits={"train": frames, "val": frames}, category_ids={"food": 1})
+from tests.support.plans import dataset_scoring, plan_for
 
 
 @pytest.mark.parametrize(
@@ -72,22 +59,28 @@ def test_a_percent_drops_that_share(scores, percent):
 
 
 def test_a_score_equal_to_the_threshold_is_kept_and_equal_subsets_train_once():
-    plan = make_plan(dataset_scoring([5, 10, 20]), [0, 5, 6, 10], PAPER, control=True)
+    plan = plan_for(dataset_scoring([5, 10, 20]), "0,5,6,10", control=True)
     assert [len(trial.training.frames) for trial in plan.trials] == [3, 3, 3, 3, 2, 2, 2, 2]
-    assert len({trial.training.key for trial in plan.trials[:4]}) == 1
-    assert plan.trials[4].training.key == plan.trials[6].training.key != plan.trials[0].training.key
+    assert len({trial.key for trial in plan.trials[:4]}) == 1
+    assert plan.trials[4].key == plan.trials[6].key != plan.trials[0].key
+
+
+def test_arms_know_their_roles():
+    plan = plan_for(dataset_scoring([5, 10, 20]), "0,5,6", control=True)
+    assert [trial.arm.role for trial in plan.trials[::2]] == ["baseline", "baseline", "candidate"]
+    assert {trial.arm.role for trial in plan.trials[1::2]} == {"control"}
 
 
 def test_budgets():
     dataset = dataset_scoring(range(640))
     for budget, steps in (("steps", [1500, 1500]), ("epochs", [1500, 750])):
-        trials = make_plan(dataset, [0, 320], PAPER, budget=budget).trials
+        trials = plan_for(dataset, "0,320", budget=budget).trials
         assert [trial.training.steps for trial in trials] == steps
         assert [trial.training.recipe.warmup_steps for trial in trials] == [500, 500]
 
 
 def test_the_control_is_drawn_anew_for_each_seed():
-    trials = make_plan(dataset_scoring(range(100)), [50], PAPER, seeds=2, control=True).trials
+    trials = plan_for(dataset_scoring(range(100)), "50", seeds=2, control=True).trials
     subsets = [frozenset(trial.training.frames) for trial in trials]
     assert [len(subset) for subset in subsets] == [50] * 4
     assert subsets[0] == subsets[2]
@@ -100,19 +93,19 @@ def test_an_edit_renames_only_the_trainings_that_it_touches():
     edited = replace(
         dataset, splits={"train": (blurry._replace(boxes=()), *sharp), "val": tuple(sharp)}
     )
-    before, after = (list(make_plan(data, [0, 5], PAPER).trainings) for data in (dataset, edited))
+    before, after = (list(plan_for(data, "0,5").trainings) for data in (dataset, edited))
     assert before[0] != after[0]
     assert before[1] == after[1]
 
 
 def test_the_format_does_not_change_a_training(tmp_path):
     datasets = [check(writer(tmp_path / name)).usable() for name, writer in WRITERS.items()]
-    assert len({make_plan(dataset, [0], PAPER).trials[0].training.key for dataset in datasets}) == 1
+    assert len({plan_for(dataset, "0").trials[0].key for dataset in datasets}) == 1
 
 
 def test_a_threshold_that_keeps_nothing_is_refused_with_a_grid_that_fits():
     with pytest.raises(InputError, match=r"BT=20 keeps no training image.*--grid 0,2,3,4,5,"):
-        thresholds_for(dataset_scoring(range(1, 11)), parse_grid("0,20"))
+        plan_for(dataset_scoring(range(1, 11)), "0,20")
 
 
 def test_vary():

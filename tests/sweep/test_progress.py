@@ -1,9 +1,9 @@
 import pytest
 
-from sweep import progress
-from sweep.job import Update
-from sweep.records import History
-from tests.sweep.test_worker import make_job
+from detector.train.training import History
+from sweep.trials import progress
+from sweep.trials.job import Update
+from tests.support.plans import make_job
 
 
 @pytest.mark.parametrize("can_grow", [True, False])

@@ -15,6 +15,7 @@ from detector.predict import main as predict
 from sweep.export import main as export
 from tests.support.commands import PROJECT
 from tests.support.exports import check
+from tests.support.files import contents
 from tests.support.images import encode, write
 from tests.support.scoring import coco_ap
 from tests.sweep.conftest import ODD_CLASS
@@ -79,6 +80,29 @@ def test_frames_csv(swept, model, tmp_path):
     assert [row["image"] for row in read_csv(out / "unreadable.csv")] == ["day 2/cut.jpg"]
 
 
+@pytest.mark.parametrize("own", ["pictures/0001.jpg", "frames.csv", "detections.json"])
+def test_predict_replaces_no_file_of_the_users(swept, model, tmp_path, monkeypatch, capsys, own):
+    monkeypatch.chdir(tmp_path)
+    frame = (swept.data / "test/synthetic_test_0001.jpg").read_bytes()
+    write(tmp_path / "day2/0001.jpg", frame)
+    for had_run in (False, True):
+        mine = write(tmp_path / own, frame)
+        before = contents(tmp_path)
+        assert predict(["model", "day2", "--out=.", "--draw"]) == 2, had_run
+        assert contents(tmp_path) == before
+        assert f"error: {own} is not blursweep's" in capsys.readouterr().err
+        mine.unlink()
+        assert predict(["model", "day2", "--out=.", "--draw"]) == 0
+
+
+def test_drawn_pictures_never_pass_for_frames(swept, model, tmp_path):
+    data = shutil.copytree(swept.data, tmp_path / "data")
+    frames = score_images(data).scores
+    assert predict([str(model), str(data / "test"), f"--out={data}", "--draw"]) == 0
+    assert len(list((data / "pictures").iterdir())) == 16
+    assert (score_images(data).scores, check(data).problems) == (frames, check(swept.data).problems)
+
+
 def test_boxes_are_in_the_upright_originals_pixels(swept, model):
     detector = blursweep.Detector(model)
     pixels = cv2.imread(str(swept.data / "test/synthetic_test_0001.jpg"))[:192, :, ::-1]
@@ -106,18 +130,6 @@ def test_the_documented_lines_load_the_model_into_stock_torchvision(swept, model
         blursweep.Detector(model).predict(frame).detections[0].score, abs=1e-4
     )
     assert sorted(path.name for path in model.iterdir()) == ["config.json", "model.safetensors"]
-
-
-def test_mlflow_loads_the_model_and_predicts(swept):
-    frame = swept.data / "test/synthetic_test_0001.jpg"
-    printed = run_snippet(
-        "import mlflow\n"
-        "mlflow.set_tracking_uri('sqlite:///mlflow.db')\n"
-        f"model = mlflow.pyfunc.load_model('runs:/{swept.result['mlflow_run_id']}/model')\n"
-        f"print(model.predict([{str(frame)!r}]).detections[0][0]['score'])",
-        swept.home,
-    )
-    assert float(printed) == blursweep.Detector(swept.folder).predict(frame).detections[0].score
 
 
 def test_a_damaged_model_is_named(model, swept, tmp_path, capsys):

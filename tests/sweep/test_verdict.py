@@ -1,13 +1,13 @@
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy.stats import multivariate_t, t
 
 from detector.metrics.coco import evaluate
-from sweep.choice import choose, finding_of, finished_cells, judge
-from sweep.plan import make_plan
-from sweep.statistics import (
+from detector.recipe import PRESETS
+from sweep.choice.statistics import (
     Variance,
     dunnett_bound,
     estimate,
@@ -15,7 +15,11 @@ from sweep.statistics import (
     seed_variance,
     validation_variance,
 )
-from tests.sweep.test_plan import BOX, PAPER, dataset_scoring
+from sweep.choice.verdict import finding_of, judge
+from sweep.choice.winner import choose_winner
+from sweep.plan import make_plan
+from sweep.trials.results import cells_of, trial_result
+from tests.support.plans import BOX, dataset_scoring, only, plan_for
 
 
 def simulate(effects, validation_noise, runs=2000):
@@ -81,46 +85,63 @@ def test_groups_are_drawn_whole():
     assert weights.max() == 3
 
 
-def verdict_for(ap_of, thresholds, **design):
-    plan = make_plan(dataset_scoring(range(1, 21)), thresholds, PAPER, **design)
+TWENTY = dataset_scoring(range(1, 21))
+
+
+def verdict_for(ap_of, plan):
+    """`ap_of` takes an arm and a seed. None is a stopped trial."""
     frames = plan.dataset.splits["val"]
     hits = [
         {"image_id": f.id, "category_id": 1, "bbox": list(BOX[1:5]), "score": 1} for f in frames
     ]
     matches = evaluate(frames, {"food": 1}, hits).matches
-    aps = {key: ap for key, trial in plan.trainings.items() if (ap := ap_of(trial)) is not None}
-    cells = finished_cells(plan, aps)
-    return choose(cells).first, judge(plan, cells, lambda key: matches)
+    aps = {key: ap_of(trial.arm, trial.training.seed) for key, trial in plan.trainings.items()}
+    cells = cells_of(
+        trial_result(
+            trial,
+            training=trial.key,
+            val=None if aps[trial.key] is None else {"ap": aps[trial.key]},
+        )
+        for trial in plan.trials
+    )
+    return choose_winner(cells).first, judge(cells, frames, lambda key: matches)
 
 
 def test_the_mean_wins_a_tie_goes_lower_and_the_control_does_not_compete():
-    def ap_of(trial):
+    def ap_of(arm, seed):
         return (
-            50
-            if trial.arm == "control"
-            else {0: [30, 10], 5: [21, 21], 10: [20, 22]}[trial.bt][trial.seed]
+            50 if arm.kind == "control" else {0: [30, 10], 5: [21, 21], 10: [20, 22]}[arm.bt][seed]
         )
 
-    winner, verdict = verdict_for(ap_of, [0, 5, 10], seeds=2, control=True)
+    winner, verdict = verdict_for(ap_of, plan_for(TWENTY, "0,5,10", seeds=2, control=True))
     assert (winner.bt, winner.seed, winner.arm) == (5, 0, "filtered")
-    assert (verdict["finding"], verdict["gain"]) == ("no_clear_effect", 1)
-    assert verdict["over_control"]["gain"] == -29
+    assert (verdict.finding, verdict.gain) == ("no_clear_effect", 1)
+    assert verdict.over_control.gain == -29
+
+
+def test_a_candidate_that_keeps_every_frame_is_judged_like_any_other():
+    baseline = plan_for(TWENTY, "0").trials[0].arm
+    changed = tuple(frame._replace(digest=f"{frame.digest}'") for frame in TWENTY.splits["train"])
+    remedy = replace(baseline, role="candidate", measure="none", training_set=lambda seed: changed)
+    plan = make_plan(TWENTY, [baseline, remedy], only(PRESETS["paper"]), seeds=3)
+    winner, verdict = verdict_for(lambda arm, seed: (90 if arm is remedy else 20) + seed, plan)
+    assert (winner.train_images, verdict.finding, verdict.gain) == (20, "helps", 70)
 
 
 @pytest.mark.parametrize(
-    ("thresholds", "seeds", "lacks"),
-    [([0, 5], 1, "seeds"), ([5, 10], 3, "unfiltered"), ([0, 1], 3, "filtering")],
+    ("grid", "seeds", "lacks"),
+    [("0,5", 1, "seeds"), ("5,10", 3, "unfiltered"), ("0,1", 3, "filtering")],
 )
-def test_what_is_untested(thresholds, seeds, lacks):
-    _, verdict = verdict_for(lambda trial: trial.bt + trial.seed, thresholds, seeds=seeds)
-    assert (verdict["finding"], verdict["interval"], verdict["lacks"]) == ("untested", None, lacks)
+def test_what_is_untested(grid, seeds, lacks):
+    _, verdict = verdict_for(lambda arm, seed: arm.bt + seed, plan_for(TWENTY, grid, seeds=seeds))
+    assert (verdict.finding, verdict.interval, verdict.lacks) == ("untested", None, lacks)
 
 
 def test_a_stopped_threshold_never_wins_but_widens_the_interval():
-    def ap_of(trial):
-        return (99 if trial.seed else None) if trial.bt > 5 else trial.bt + trial.seed
+    def ap_of(arm, seed):
+        return (99 if seed else None) if arm.bt > 5 else arm.bt + seed
 
-    winner, with_stopped = verdict_for(ap_of, [0, 5, 10, 15, 18], seeds=3)
-    _, without = verdict_for(ap_of, [0, 5], seeds=3)
-    assert (winner.bt, with_stopped["gain"]) == (5, 5)
-    assert with_stopped["interval"][0] < without["interval"][0]
+    winner, with_stopped = verdict_for(ap_of, plan_for(TWENTY, "0,5,10,15,18", seeds=3))
+    _, without = verdict_for(ap_of, plan_for(TWENTY, "0,5", seeds=3))
+    assert (winner.bt, with_stopped.gain) == (5, 5)
+    assert with_stopped.interval[0] < without.interval[0]

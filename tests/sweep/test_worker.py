@@ -3,38 +3,25 @@
 import os
 import resource
 import shutil
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from multiprocessing import get_context
 
 import psutil
 import pytest
 
 from blur.support.errors import InputError
 from blur.support.files import digest_of
-from detector.recipe import PRESETS
-from sweep.job import Job, Resources
-from sweep.node_files import NodeFiles
-from sweep.plan import Variant, make_plan
-from sweep.records import Records
-from sweep.run_folder import RunFolder
-from sweep.store import Store
-from sweep.worker import work
-from tests.support.commands import TINY
-from tests.support.exports import check
+from sweep.folder import RunFolder
+from sweep.folder.records import count_tested
+from sweep.folder.store import Store
+from sweep.trials.node_files import NodeFiles
+from sweep.trials.worker import work
+from tests.support.plans import make_job
 
 
-def make_job(data, storage, **changes):
-    dataset = check(data).usable()
-    recipe = PRESETS["quick"].changed(**TINY | {"steps": 20} | changes)
-    Store(storage).write("probe", b"")
-    return Job(
-        name="job",
-        training=make_plan(dataset, [0], [Variant({}, recipe, None)]).trials[0].training,
-        dataset=dataset,
-        split="val",
-        storage=Store(storage),
-        probe="probe",
-        resources=Resources(cpus=1, gpus=0, micro_batch=2),
-    )
+def records_of(job):
+    return job.storage.records(job.key, job.dataset)
 
 
 def run(job, *, stop_at=None, files=None):
@@ -56,11 +43,11 @@ def run(job, *, stop_at=None, files=None):
 
 
 def outcome(job):
-    records = Records(job.storage, job.key)
+    records = records_of(job)
     history = records.history()
     return (
         digest_of(records.weights()),
-        records.metrics(job.split_key),
+        records.metrics("val"),
         history.loss,
         history.val_ap,
     )
@@ -97,18 +84,19 @@ def test_resuming_is_exact_even_from_behind_a_damaged_checkpoint(
     assert not list(tmp_path.rglob("*.ckpt"))
 
 
+def run_with_little_memory(job):
+    limit = psutil.Process().memory_info().vms + (600 << 20)
+    resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+    return run(job)
+
+
 def test_out_of_memory_names_the_flag_and_lowering_it_keeps_the_work(scenes, tmp_path):
     job = make_job(scenes, tmp_path, image_size=512, batch_size=32, steps=2, precision="full")
     job = replace(job, dataset=replace(job.dataset, splits={"val": job.dataset.splits["val"][:2]}))
     run(job, stop_at=1)
-    limits = resource.getrlimit(resource.RLIMIT_AS)
-    resource.setrlimit(
-        resource.RLIMIT_AS, (psutil.Process().memory_info().vms + (400 << 20), limits[1])
-    )
-    try:
-        last, _ = run(replace(job, resources=replace(job.resources, micro_batch=32)))
-    finally:
-        resource.setrlimit(resource.RLIMIT_AS, limits)
+    greedy = replace(job, resources=replace(job.resources, micro_batch=32))
+    with ProcessPoolExecutor(1, get_context("spawn")) as fresh:  # this one holds freed memory
+        last, _ = fresh.submit(run_with_little_memory, greedy).result()
     assert last.state == "failed"
     assert "--micro-batch, which is 32" in last.cause
     last, steps = run(job)
@@ -120,7 +108,7 @@ def test_a_node_that_lacks_the_storage_or_has_other_images_is_refused(
 ):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     job = make_job(shutil.copytree(scenes, tmp_path / "data"), tmp_path / "storage")
-    last, _ = run(replace(job, storage=Store(tmp_path / "unshared")))
+    last, _ = run(replace(job, storage=RunFolder.at(Store(str(tmp_path / "unshared")))))
     assert (last.state, "--storage" in last.cause) == ("refused", True)
     shutil.copy(*sorted((tmp_path / "data/train").iterdir())[:2])
     last, steps = run(job, files=NodeFiles(lambda digest: pytest.fail("fetched")))
@@ -145,27 +133,27 @@ def test_a_node_fetches_a_file_once_and_checks_it(tmp_path, monkeypatch):
 def test_a_finished_trial_with_a_damaged_file_is_done_again(scenes, tmp_path, unbroken, pattern):
     job = make_job(scenes, tmp_path)
     run(job)
-    records = Records(job.storage, job.key)
-    records.discard_damaged(job.split_key)
-    assert records.is_done(job.split_key)
+    records = records_of(job)
+    records.discard_damaged("val")
+    assert records.is_done("val")
     (path,) = tmp_path.glob(f"trials/*/{pattern}")
     os.truncate(path, path.stat().st_size // 2)
-    records.discard_damaged(job.split_key)
-    assert not records.is_done(job.split_key)
+    records.discard_damaged("val")
+    assert not records.is_done("val")
     assert records.is_trained() == path.name.startswith("val-")
     run(job)
     assert outcome(job) == unbroken
 
 
 def test_a_model_that_is_trained_again_still_counts_as_tested(scenes, tmp_path):
-    job, folder = make_job(scenes, tmp_path, steps=1), RunFolder(tmp_path)
+    job = make_job(scenes, tmp_path, steps=1)
     run(job)
-    assert folder.tested_models == 0
+    assert count_tested(job.storage.store) == 0
     test = replace(job, split="test")
     run(test)
     for _ in range(2):
         flip_a_bit(next(tmp_path.rglob("model.safetensors")))
-        folder.records(job.key).discard_damaged(job.split_key)
+        records_of(job).discard_damaged("val")
         run(job)
-        assert not folder.records(job.key).is_done(test.split_key)
-        assert folder.tested_models == 1
+        assert not records_of(job).is_done("test")
+        assert count_tested(job.storage.store) == 1

@@ -1,9 +1,13 @@
 """Telling which format a dataset is in, and reading its annotations."""
 
 import os
+import posixpath
 from pathlib import Path
 
+from blur.support.ledger import begins_with
 from blur.tree import walk
+from detector.data.coco_form import SIGNATURE
+from detector.data.dataset import SPLITS
 from detector.data.problems import DatasetError, Kind
 from detector.data.readers.coco import read_coco
 from detector.data.readers.finder import ImageFinder
@@ -14,6 +18,7 @@ from detector.data.readers.yolo import read_yolo
 from detector.data.readers.yolo_config import find_config
 
 RUN_MARKER = "run.json"
+_OUR_NAMES = {f"{split}.json" for split in SPLITS}
 _WANTED = "COCO (.json), YOLO (.yaml, labels/*.txt) or Pascal VOC (.xml)"
 
 
@@ -40,7 +45,7 @@ def read_listing(path: Path, images: Path | None) -> tuple[Listing, Path]:
     if path.is_file():
         listing = _read_file(root, files, finder, path)
     else:
-        listing = _read_folder(root, files, finder)
+        listing = _read_originals(root, files, finder)
     if listing is None:
         raise DatasetError(path, f"it holds no {_WANTED} annotations. Give the exported folder.")
     if not finder.images:
@@ -51,6 +56,21 @@ def read_listing(path: Path, images: Path | None) -> tuple[Listing, Path]:
         if image not in known:
             listing.report(Kind.unlabelled_image, image, "no annotation names it")
     return listing, finder.root
+
+
+def _read_originals(root: Path, files: list[str], finder: ImageFinder) -> Listing | None:
+    """Labels that we wrote are a copy, which must never hide a correction to the original."""
+    named = [file for file in files if posixpath.basename(file) in _OUR_NAMES]
+    folders = {posixpath.dirname(file) for file in named if begins_with(root / file, SIGNATURE)}
+    copies = [file for file in named if posixpath.dirname(file) in folders]
+    if copies and (listing := _read_folder(root, [f for f in files if f not in copies], finder)):
+        copy = read_coco(root, copies, finder)
+        copied = {entry.name for entry in copy.entries} if copy else set()
+        if not copied or any(entry.name in copied for entry in listing.entries):
+            for file in copies:
+                listing.report(Kind.unused_file, file, "blursweep wrote it from other labels")
+            return listing
+    return _read_folder(root, files, finder)
 
 
 def _read_folder(root: Path, files: list[str], finder: ImageFinder) -> Listing | None:

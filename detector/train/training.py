@@ -1,0 +1,63 @@
+"""What is to be trained, and how far it has got. Imports no torch."""
+
+import math
+from dataclasses import dataclass, field, replace
+from statistics import fmean
+from typing import NamedTuple
+
+from detector.data.dataset import Dataset, Frames
+from detector.metrics.coco import Metrics
+from detector.recipe import Recipe
+from detector.train.weights import WeightsFile
+
+# Validation, and so early stopping, counts a training's progress in these.
+NINTHS = 9
+_LOSS_POINTS = 50
+Curve = list[tuple[int, float]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    """All that decides the final weights."""
+
+    frames: Frames
+    classes: list[str]
+    recipe: Recipe
+    weights: WeightsFile | None
+    steps: int
+    seed: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class History:
+    step: int = 0
+    loss: Curve = field(default_factory=list)
+    """Each point is the mean since the one before."""
+    recent_losses: list[float] = field(default_factory=list)
+    val_ap: dict[str, Curve] = field(default_factory=dict)
+    """By the validation split's fingerprint, since its labels may be corrected later."""
+    seconds: float = 0.0
+    """Spent in training and validating."""
+    device: str = ""
+    host: str = ""
+    weights_checksum: int | None = None
+    """Set once the final weights are stored."""
+
+    def after_step(self, loss: float, *, of: int) -> "History":
+        step, recent = self.step + 1, [*self.recent_losses, loss]
+        if step % math.ceil(of / _LOSS_POINTS) and step < of:
+            return replace(self, step=step, recent_losses=recent)
+        return replace(self, step=step, loss=[*self.loss, (step, fmean(recent))], recent_losses=[])
+
+    def after_validation(self, dataset: Dataset, metrics: Metrics) -> "History":
+        curve = self.val_curve(dataset, metrics)
+        return replace(self, val_ap=self.val_ap | {dataset.split_fingerprints["val"]: curve})
+
+    def val_curve(self, dataset: Dataset, latest: Metrics | None) -> Curve:
+        curve = self.val_ap.get(dataset.split_fingerprints["val"], [])
+        return [*curve, (self.step, latest["ap"])] if latest else curve
+
+
+class Checkpoint(NamedTuple):
+    history: History
+    snapshot: bytes

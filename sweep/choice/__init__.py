@@ -1,0 +1,1 @@
+"""CHOICE: the winner, and whether its lead is real. Pure."""

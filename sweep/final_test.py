@@ -1,0 +1,98 @@
+"""TEST: the winner's one run on the test split, and the model that users get."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from blur.support.errors import WorkError
+from detector.data.dataset import Dataset
+from detector.metrics.coco import Metrics
+from detector.metrics.presence import (
+    Figures,
+    Level,
+    choose_confidence,
+    figures_at,
+    measurable_level,
+)
+from detector.recipe import Recipe
+from detector.serve.model_folder import ModelConfig, model_files
+from sweep.folder import Files, RunFolder
+from sweep.folder.records import Records
+from sweep.plan.recipes import Varied
+from sweep.trials.results import Cell, Threshold
+from sweep.trials.runner import Runner
+
+
+class Presence(Struct, frozen=True):
+    confidence: float
+    chosen_by: Level
+    test_frames: Figures | None
+    test_boxes: Figures | None
+
+
+class Best(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    bt: Threshold
+    seed: int
+    arm: str
+    measure: str
+    varied: Varied = {}
+    recipe: dict[str, Any]
+    """As it was trained."""
+    training: str
+    mean_val_ap: float
+    val: Metrics
+    test: Metrics | None
+    predictions: str | None
+    presence: Presence
+
+
+def run_final_test(winner: Cell, runner: Runner) -> Best:
+    """Its first seed's model is the one that is tested, if there is a test split."""
+    first, dataset = winner.first, runner.plan.dataset
+    trial, records = (
+        runner.plan.trainings[first.training],
+        runner.folder.records(first.training, dataset),
+    )
+    test = None
+    if "test" in dataset.splits:
+        end = runner.finish([trial], "test")[trial.key]
+        if not (test := end.metrics):
+            raise WorkError(f"The winner, {trial.name}, could not be tested. {end.cause}")
+    return Best(
+        bt=first.bt,
+        seed=first.seed,
+        arm=first.arm,
+        measure=first.measure,
+        varied=first.varied,
+        recipe=trial.training.recipe.as_dict(),
+        training=first.training,
+        mean_val_ap=winner.mean,
+        val=records.metrics("val"),
+        test=test,
+        predictions=records.predictions_file("test") if test else None,
+        presence=_presence(dataset, records),
+    )
+
+
+def model_of(best: Best, dataset: Dataset, folder: RunFolder, score_size: int | None) -> Files:
+    config = ModelConfig(
+        architecture=Recipe(**best.recipe).architecture,
+        classes=dataset.trained_classes,
+        category_ids={name: dataset.category_ids[name] for name in dataset.trained_classes},
+        blur_threshold=best.bt,
+        score_size=score_size,
+        confidence=best.presence.confidence,
+        synthetic=dataset.synthetic,
+    )
+    return model_files(config, folder.records(best.training, dataset).weights())
+
+
+def _presence(dataset: Dataset, records: Records) -> Presence:
+    level = measurable_level(dataset.splits["val"])
+    confidence = choose_confidence(dataset.splits["val"], records.matches("val"), level)
+    if not (test := dataset.splits.get("test")):
+        return Presence(confidence, level, None, None)
+    matches = records.matches("test")
+    has_frames = level == measurable_level(test) == "frame"
+    by_frame = figures_at(test, matches, "frame", confidence) if has_frames else None
+    return Presence(confidence, level, by_frame, figures_at(test, matches, "box", confidence))

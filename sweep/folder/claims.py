@@ -1,0 +1,175 @@
+"""Whose a folder is. A sweep writes only in one that is free, or that carries its own marker."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from msgspec import Struct
+from msgspec.structs import replace
+
+from blur.support.console import say
+from blur.support.errors import InputError
+from blur.support.files import fingerprint
+from blur.support.stored import Damaged, from_json, reading, to_json
+from detector.data.loading import Checked
+from detector.data.readers import RUN_MARKER
+from sweep.folder import FORMAT, OWN_NAMES, RunFolder
+from sweep.folder.records import TRIALS
+from sweep.folder.store import Store
+from sweep.options import without_secrets
+from sweep.plan import Plan
+from sweep.plan.keys import recipe_identity
+
+# At another path, a dataset is the same one if it still holds most of a sample of its images.
+_SAMPLE, _SAME_SHARE = 200, 0.75
+
+
+class Marker(Struct, frozen=True, kw_only=True):
+    """run.json."""
+
+    format: int
+    id: str
+    """What MLflow and `--storage` know the folder by. A copy of it gets another."""
+    data: str
+    sample: list[str]
+    recipe: dict[str, Any]
+    plan: str = ""
+    path: str = ""
+    inode: int = 0
+    """The folder's, which moving keeps and copying does not."""
+    copies: list[Store] = []
+    """The other places that hold its report."""
+
+
+def read_marker(folder: RunFolder) -> Marker | None:
+    if not folder.store.has(RUN_MARKER):
+        return None
+    with reading(f"{folder.store}/{RUN_MARKER}", "If this is a run's folder, delete that file."):
+        return from_json(folder.store.read(RUN_MARKER), Marker, newest_format=FORMAT)
+
+
+@contextmanager
+def claim(path: Path, data: Path, checked: Checked, plan: Plan) -> Iterator[RunFolder]:
+    """Hold a run folder for one sweep, unless it is in use or belongs to something else."""
+    folder = RunFolder.at(Store(str(path)))
+    if not read_marker(folder) and not any(path.glob(f"{TRIALS}/*/training.json")):
+        checked.refuse_inside(path, "--out")
+        if path.exists() and (not path.is_dir() or OWN_NAMES & set(os.listdir(path))):
+            raise InputError(f"{path} holds files that a run would overwrite. Give another --out.")
+    try:
+        lock = FileLock(path / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(
+            f"Another sweep is running in {path}. Wait, or give another --out."
+        ) from None
+    with lock:
+        was = _own_marker(folder)
+        marker = Marker(
+            format=FORMAT,
+            id=was.id if was else uuid.uuid4().hex,
+            data=os.path.realpath(data),
+            sample=sorted(plan.dataset.digests)[:_SAMPLE],
+            recipe=recipe_identity(plan.recipes),
+            plan=fingerprint([plan.dataset.fingerprint, list(plan.trainings)]),
+            path=os.path.realpath(path),
+            inode=path.stat().st_ino,
+            copies=was.copies if was else [],
+        )
+        if was and folder.store.names(TRIALS, deep=True) and (other := _other(was, marker, plan)):
+            raise InputError(f"{path} belongs to {other}")
+        folder.store.write(RUN_MARKER, to_json(marker, indent=2))
+        (path / TRIALS).mkdir(exist_ok=True)
+        folder.store.clear_partial_files()
+        yield folder
+
+
+def claim_storage(location: str, folder: RunFolder, checked: Checked, plan: Plan) -> RunFolder:
+    """The run's folder in `--storage`: under its own name, or with a suffix if that is taken."""
+    if not location:
+        return folder
+    if "://" not in location:
+        location = os.path.realpath(os.path.expanduser(location))
+    elif not location.startswith("s3://"):
+        raise InputError(f"--storage {without_secrets(location)}: give a folder or s3://...")
+    ours, name = marker_of(folder), folder.path.name
+    places = [Store(location, n) for n in (name, f"{name}-{fingerprint(ours.path)[:6]}")]
+    try:
+        store = next((p for p in places if _holds_this_run(p, ours, plan)), None)
+        store = store or next((p for p in places if p.is_vacant()), None)
+        if store is None:
+            raise InputError(f"{places[0]} and {places[1]} are taken. Give another --storage.")
+        if store.is_local and os.path.realpath(str(store)) == ours.path:
+            return folder
+        if store.is_local:
+            checked.refuse_inside(Path(str(store)), "--storage")
+        store.write(RUN_MARKER, to_json(ours, indent=2))
+    except OSError as error:
+        raise InputError(f"--storage {places[0]} cannot be written to: {error}") from error
+    if store != places[0]:
+        say(f"{places[0]} holds something else, so this run is stored in {store}.")
+    note_copy(folder, Store(without_secrets(location), store.folder))
+    return RunFolder.at(store)
+
+
+def note_copy(folder: RunFolder, copy: Store) -> None:
+    if copy not in (marker := marker_of(folder)).copies:
+        noted = replace(marker, copies=[*marker.copies, copy])
+        folder.store.write(RUN_MARKER, to_json(noted, indent=2))
+
+
+def remove_pictures_everywhere(folder: RunFolder) -> None:
+    folder.remove_pictures()
+    for copy in marker.copies if (marker := _own_marker(folder)) else ():
+        try:
+            RunFolder.at(copy).remove_pictures()
+        except (OSError, InputError) as error:
+            say(f"warning: the report in {copy.location} may still show frames: {error}")
+
+
+def marker_of(folder: RunFolder) -> Marker:
+    marker = read_marker(folder)
+    assert marker, "the folder is claimed"
+    return marker
+
+
+def _own_marker(folder: RunFolder) -> Marker | None:
+    """Without any hold on what another folder logged and stored, if this one is a copy of it."""
+    marker, path = read_marker(folder), folder.path
+    if not marker or marker.path == os.path.realpath(path) or marker.inode == path.stat().st_ino:
+        return marker
+    copies = []
+    if marker.format == 1:  # which knew neither its own place nor its report's other one
+        database = Path(os.environ.get("MLFLOW_TRACKING_URI", "").removeprefix("sqlite:///"))
+        logged = database.parent / f"mlruns/{folder.last_result().get('mlflow_run_id')}/artifacts"
+        copies = [Store(os.path.abspath(logged))]
+    return replace(marker, id=uuid.uuid4().hex, copies=copies)
+
+
+def _holds_this_run(store: Store, ours: Marker, plan: Plan) -> bool:
+    """On a new cluster the same command has a new run folder, and goes on from the old one's."""
+    with suppress(Damaged):
+        if theirs := read_marker(RunFolder.at(store)):
+            is_same_command = theirs.plan == ours.plan or theirs.path in (ours.path, "")
+            return theirs.id == ours.id or (is_same_command and not _other(theirs, ours, plan))
+    return False
+
+
+def _other(was: Marker, now: Marker, plan: Plan) -> str | None:
+    """The other dataset or recipe that a folder belongs to, in words."""
+    shared = len(plan.dataset.digests.intersection(was.sample)) / max(1, len(was.sample))
+    if was.data != now.data and shared < _SAME_SHARE:
+        return (
+            f"the dataset {was.data}, and {now.data} holds only {shared:.0%} of its images. "
+            "Give another --out."
+        )
+    changes = "; ".join(
+        f"{name} {was.recipe.get(name, 'unset')} there, {now.recipe.get(name, 'unset')} here"
+        for name in was.recipe | now.recipe
+        if was.recipe.get(name) != now.recipe.get(name)
+    )
+    remedy = "Give another --out, or compare recipes in one run with --vary."
+    return f"another recipe ({changes}). {remedy}" if changes else None

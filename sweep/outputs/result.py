@@ -1,0 +1,118 @@
+"""result.json. docs/outputs.md explains each key."""
+
+import platform
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from importlib import metadata
+from typing import Any
+
+from msgspec import Struct, structs
+
+import blur
+from blur.support.values import grouped
+from detector.data.loading import Checked
+from detector.recipe import Preset
+from sweep.choice.verdict import Verdict
+from sweep.final_test import Best
+from sweep.folder import FORMAT
+from sweep.options import Budget, Sweep
+from sweep.outputs.sentences import setting, verdict_sentence
+from sweep.plan import Plan
+from sweep.plan.recipes import Varied
+from sweep.trials.results import Cell, TrialResult, cells_of
+
+_PROBLEMS_OF_A_KIND = 100
+_LIBRARIES = (
+    "torch",
+    "torchvision",
+    "opencv-python-headless",
+    "pycocotools",
+    "numpy",
+    "ray",
+    "mlflow",
+)
+
+
+class DatasetSummary(Struct, frozen=True, kw_only=True):
+    root: str
+    format: str
+    synthetic: bool
+    fingerprint: str
+    split_fingerprints: dict[str, str]
+    score_size: int | None
+    problem_counts: dict[str, int]
+    problems: list[dict[str, str]]
+
+
+class Result(Struct, frozen=True, kw_only=True):
+    format: int
+    command: str
+    preset: Preset
+    budget: Budget
+    recipe: dict[str, Any]
+    dataset: DatasetSummary
+    trials: Sequence[TrialResult]
+    best: Best | None
+    verdict: Verdict | None
+    tested_models: int
+    pictures: bool
+    mlflow_run_id: str | None
+    versions: dict[str, str]
+
+    def cells(self, arm: str = "filtered", varied: Varied | None = None) -> list[Cell]:
+        """Those of one kind of arm and one recipe: by default the winning one."""
+        varied = (self.best or self.trials[0]).varied if varied is None else varied
+        return cells_of(t for t in self.trials if t.arm == arm and t.varied == varied)
+
+
+def make_result(
+    sweep: Sweep,
+    checked: Checked,
+    plan: Plan,
+    trials: Sequence[TrialResult],
+    best: Best | None = None,
+    verdict: Verdict | None = None,
+    *,
+    tested_models: int = 0,
+    mlflow_run_id: str | None = None,
+) -> Result:
+    dataset, preset = plan.dataset, plan.recipes.preset
+    problems = grouped(checked.problems, lambda problem: problem.kind.name)
+    if best and verdict:
+        words = setting(preset, best.recipe, best.varied, dataset.synthetic)
+        verdict = structs.replace(verdict, sentence=verdict_sentence(verdict, words))
+    # Asked for in a way that leans on no default of this machine's.
+    pinned = replace(sweep, data=sweep.data_path, preset=preset, dry_run=False, json=False)
+    return Result(
+        format=FORMAT,
+        command=pinned.command(),
+        preset=preset,
+        budget=sweep.budget,
+        recipe=plan.base_recipe.as_dict(),
+        dataset=DatasetSummary(
+            root=str(dataset.root),
+            format=checked.format,
+            synthetic=dataset.synthetic,
+            fingerprint=dataset.fingerprint,
+            split_fingerprints={
+                str(split): key for split, key in dataset.split_fingerprints.items()
+            },
+            score_size=sweep.dataset.score_size,
+            problem_counts={kind: len(same) for kind, same in problems.items()},
+            problems=[
+                p.as_json() for k in sorted(problems) for p in problems[k][:_PROBLEMS_OF_A_KIND]
+            ],
+        ),
+        trials=trials,
+        best=best,
+        verdict=verdict,
+        tested_models=tested_models,
+        pictures=not sweep.no_pictures,
+        mlflow_run_id=mlflow_run_id,
+        versions={"blursweep": blur.__version__, "python": platform.python_version()}
+        | installed(_LIBRARIES),
+    )
+
+
+def installed(libraries: Iterable[str]) -> dict[str, str]:
+    return {name: d.version for name in libraries for d in metadata.distributions(name=name)}

@@ -1,0 +1,73 @@
+"""The paper's Tables 2 to 4, from a result, for the terminal and the report alike."""
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
+from blur.support.table import Table
+from detector.data.dataset import count_rows
+from detector.metrics.coco import Metrics
+from sweep.final_test import Best
+from sweep.outputs.result import Result
+from sweep.trials.results import TrialResult, cells_of
+
+
+def subset_counts(result: Result) -> dict[str, dict[str, int]]:
+    trials = (cell.first for cell in result.cells())
+    return {
+        f"BT={t.bt}": count_rows(t.train_images, t.train_empty_images, t.train_boxes)
+        for t in trials
+    }
+
+
+def subsets_table(result: Result) -> Table:
+    columns = subset_counts(result)
+    for cell in result.cells():
+        columns[f"BT={cell.first.bt}"]["steps"] = cell.first.steps
+    return _table(result, "Table 2. The training set at each threshold", columns)
+
+
+def validation_table(result: Result) -> Table:
+    cells = result.cells()
+    seeds = len(cells[0].trials)
+    labels = _figures(next(trial.val for trial in result.trials if trial.val))
+    columns = {f"BT={cell.first.bt}": _means(cell.trials, list(labels)) for cell in cells}
+
+    def add_row(label: str, trials: Sequence[TrialResult]) -> None:
+        columns[f"BT={trials[0].bt}"][label] = _means(trials, ["AP"])["AP"]
+
+    for trial in (trial for cell in cells for trial in cell.trials if seeds > 1):
+        add_row(f"AP, seed {trial.seed}", [trial])
+    for cell in result.cells("control"):
+        add_row("AP, random control", cell.trials)
+    for cell in cells_of(t for t in result.trials if t.varied and t.arm == "filtered"):
+        varied = ", ".join(f"{name}={value}" for name, value in cell.first.varied.items())
+        add_row(f"AP with {varied}", cell.trials)
+    of_seeds = f", the mean of {seeds} seeds" if seeds > 1 else ""
+    return _table(result, f"Table 3. Validation AP{of_seeds}", columns)
+
+
+def winner_table(result: Result, best: Best) -> Table:
+    columns = {
+        split: {label: f"{ap:.2f}" for label, ap in _figures(metrics).items()}
+        for split, metrics in (("val", best.val), ("test", best.test))
+        if metrics
+    }
+    return _table(result, f"Table 4. The winner, BT={best.bt}, seed {best.seed}", columns)
+
+
+def _figures(metrics: Metrics) -> dict[str, float]:
+    by_class = {f"AP, {name}": ap for name, ap in metrics["per_class"].items()}
+    return {"AP": metrics["ap"], "AP50": metrics["ap50"], "AP75": metrics["ap75"], **by_class}
+
+
+def _means(trials: Sequence[TrialResult], labels: Sequence[str]) -> dict[str, str]:
+    if unfinished := [trial for trial in trials if not trial.val]:
+        return dict.fromkeys(labels, unfinished[0].status)
+    figures = [_figures(trial.val) for trial in trials if trial.val]
+    return {label: f"{fmean(seed[label] for seed in figures):.2f}" for label in labels}
+
+
+def _table(result: Result, title: str, columns: Mapping[str, Mapping[str, object]]) -> Table:
+    return Table.of_columns(
+        f"{title} (synthetic data)" if result.dataset.synthetic else title, columns
+    )

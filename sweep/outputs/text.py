@@ -1,0 +1,103 @@
+"""The plan and the outcome, as the terminal shows them."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from blur.support.console import counted
+from blur.support.table import Table
+from detector.data.problems import Kind
+from detector.metrics.presence import Figures
+from sweep.final_test import Best
+from sweep.outputs.result import Result
+from sweep.outputs.sentences import setting, with_interval
+from sweep.outputs.tables import subsets_table, validation_table, winner_table
+from sweep.plan import Plan
+from sweep.plan.grid import SHARES, parse_grid
+from sweep.scores import Scores
+
+_PERCENTILES = (0, 1, 5, 10, 25, 50, 75, 90, 100)
+_ALMOST_NOTHING = 0.05
+
+
+def describe_plan(plan: Plan, scored: Sequence[Scores], result: Result) -> str:
+    scores, recipe = list(scored[0].by_name.values()), result.recipe
+    percentiles = Table(
+        "Blur scores of the training images (higher is sharper)",
+        ["percentile", *map(str, _PERCENTILES)],
+        [["score", *(f"{value:.1f}" for value in np.percentile(scores, _PERCENTILES))]],
+    )
+    lines = [_sizes(plan, result.dataset.score_size)]
+    strictest = result.cells()[-1].first
+    dropped = 1 - strictest.train_images / len(scores)
+    if dropped < _ALMOST_NOTHING and strictest.bt > 0:
+        lines.append(
+            f"This grid drops almost nothing ({dropped:.1%} at most), so its trials will differ "
+            f"mostly by chance. Try a percent grid: --grid {SHARES} is BT "
+            f"{', '.join(map(str, parse_grid(SHARES).thresholds(scores)))} here."
+        )
+    trainings = counted(len(plan.trainings), "training")
+    if len(plan.trainings) < len(plan.trials):
+        trainings += " (those with the same images train once)"
+    lines.append(
+        f"{counted(len(plan.trials), 'trial')}, {trainings}: "
+        f"{setting(result.preset, recipe, {}, result.dataset.synthetic)}, {recipe['backbone']}, "
+        f"batch {recipe['batch_size']}, equal {result.budget}."
+    )
+    return "\n\n".join([str(percentiles), str(subsets_table(result)), "\n".join(lines)])
+
+
+def describe_outcome(result: Result) -> str:
+    assert result.best and result.verdict
+    tables = [str(validation_table(result)), str(winner_table(result, result.best))]
+    verdict = [result.verdict.sentence, *verdict_notes(result)]
+    return "\n\n".join([*tables, "\n".join(winner_notes(result, result.best)), "\n".join(verdict)])
+
+
+def verdict_notes(result: Result) -> Iterator[str]:
+    verdict = result.verdict
+    assert verdict
+    if verdict.finding == "no_clear_effect" and verdict.interval:
+        loss, gain = map(abs, verdict.interval)
+        yield f"A gain of up to {gain:.2f} AP, or a loss of {loss:.2f}, could have been missed."
+    if control := verdict.over_control:
+        lead = f"{control.gain:+.2f} AP{with_interval(control.interval)}"
+        yield f"Filtered minus control, a random subset of the same size: {lead}."
+    if verdict.lacks == "seeds":
+        yield f"To add seeds, keeping what is trained: {result.command} --seeds 3"
+
+
+def winner_notes(result: Result, best: Best) -> Iterator[str]:
+    presence, level = best.presence, best.presence.chosen_by
+    at = f"confidence {presence.confidence:.2f}, chosen by {level}-level F1 on validation"
+    if best.test is None:
+        yield "The dataset has no test split, so the sweep ends at the choice."
+        yield f"A frame counts as present from {at}."
+    elif presence.test_frames:
+        yield f"Present or not, per test frame: {_figures(presence.test_frames)} ({at})."
+    elif presence.test_boxes:
+        split = "Validation" if level == "box" else "Test"
+        yield f"{split} has no empty frames, so the frame-level figures cannot be measured."
+        yield f"Per test box, at IoU 0.5: {_figures(presence.test_boxes)} ({at})."
+    if result.tested_models > 1:
+        yield f"{result.tested_models} models in this folder have been run on the test split."
+    for kind in (Kind.copy_across_splits, Kind.group_across_splits):
+        if count := result.dataset.problem_counts.get(kind.name):
+            yield f"{kind.value}: {count:,}."
+
+
+def _sizes(plan: Plan, score_size: int | None) -> str:
+    sizes = Counter((frame.width, frame.height) for frame in plan.dataset.splits["train"])
+    common = [f"{width}×{height} ({count:,})" for (width, height), count in sizes.most_common(4)]
+    others = f" and {counted(len(sizes) - 4, 'other size')}" if len(sizes) > 4 else ""
+    text = f"Image sizes: {', '.join(common)}{others}."
+    if score_size:
+        return f"{text} All are scored with the longer side at {score_size} px."
+    if max(map(max, sizes)) > 1.25 * min(map(max, sizes)):
+        return f"{text} The score depends on size: --score-size N scores all at one."
+    return text
+
+
+def _figures(figures: Figures) -> str:
+    return "precision {precision:.3f}, recall {recall:.3f}, F1 {f1:.3f}".format(**figures)

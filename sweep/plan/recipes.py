@@ -1,0 +1,81 @@
+"""The recipes that the grid is crossed with: a preset, its flags, and `--vary`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, fields
+from functools import cache
+from itertools import product
+from typing import Any, NamedTuple, get_args, get_type_hints
+
+from blur.support.errors import InputError
+from detector.recipe import PRESETS, Preset, Recipe
+from detector.train.weights import WeightsFile, find_weights
+from sweep.options import RecipeFlags, Sweep
+
+Varied = dict[str, Any]
+_DEMO_STEPS = 400
+
+
+class Variant(NamedTuple):
+    varied: Varied
+    recipe: Recipe
+    weights: WeightsFile | None
+
+
+class Recipes(NamedTuple):
+    preset: Preset
+    base: Recipe
+    variants: Sequence[Variant]
+
+
+def check_recipe_flags(sweep: Sweep) -> None:
+    """So that a bad one stops a sweep before the scoring."""
+    for varied in parse_vary(sweep.vary):
+        _recipe(sweep, sweep.preset or "quick", varied)
+
+
+def make_recipes(sweep: Sweep, have_gpus: Callable[[], bool]) -> Recipes:
+    @cache
+    def find(weights: str, backbone: str) -> WeightsFile | None:
+        is_needless_download = sweep.dry_run and weights == "imagenet"
+        return None if is_needless_download else find_weights(weights, backbone)
+
+    preset = sweep.preset or ("paper" if sweep.data_path and have_gpus() else "quick")
+    recipes = ((varied, _recipe(sweep, preset, varied)) for varied in parse_vary(sweep.vary))
+    variants = [Variant(varied, r, find(r.weights, r.backbone)) for varied, r in recipes]
+    return Recipes(preset, _recipe(sweep, preset, {}), variants)
+
+
+def parse_vary(rules: Sequence[str]) -> list[Varied]:
+    """Every combination of `name=value,value` rules. With no rules, one that changes nothing."""
+    axes: dict[str, list[Any]] = {}
+    for rule in rules:
+        flag, _, values = rule.partition("=")
+        name = flag.replace("-", "_")
+        names = [field.name for field in fields(Recipe)]
+        if name not in names or not values or name in axes:
+            raise InputError(
+                f"--vary {rule}: give NAME=VALUE,VALUE, as in lr=0.001,0.002, once for each name. "
+                f"The names are {', '.join(names)}."
+            )
+        axes[name] = list(
+            dict.fromkeys(_read_value(name, text.strip()) for text in values.split(","))
+        )
+    return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+
+
+def _recipe(sweep: Sweep, preset: Preset, varied: Varied) -> Recipe:
+    base = PRESETS[preset]
+    if preset == "quick" and sweep.data_path is None:
+        base = base.changed(steps=_DEMO_STEPS)
+    given = {name: value for name, value in asdict(sweep.recipe).items() if value is not None}
+    return base.changed(**{n: _read_value(n, str(value)) for n, value in given.items()} | varied)
+
+
+def _read_value(name: str, text: str) -> Any:
+    """Of the field's own type, since 2 and 2.0 would name different trainings."""
+    kind = get_args(get_type_hints(RecipeFlags)[name])[0]
+    try:
+        return kind(text) if kind in (int, float) else text
+    except ValueError:
+        wanted = "a whole number" if kind is int else "a number"
+        raise InputError(f"{name} cannot be `{text}`. Give {wanted}.") from None

@@ -1,1 +1,0 @@
-"""All that knows MLflow. Only the driver writes to it."""

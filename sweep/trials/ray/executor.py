@@ -1,0 +1,118 @@
+"""Running jobs on Ray, which is imported and started only once there is work for it."""
+
+import math
+import os
+import shutil
+from collections.abc import Callable, Collection, Sequence
+from contextlib import ExitStack
+from functools import cached_property
+
+from blur.support.console import counted, say
+from blur.support.parallel import usable_cores
+from sweep.options import Compute
+from sweep.trials.job import Job, Resources, Update
+from sweep.trials.node_files import NodeFiles
+from sweep.trials.resources import Node, choose_resources, memory_bound, trials_at_once
+
+_GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
+
+
+class RayExecutor(ExitStack):
+    def __init__(self, compute: Compute) -> None:
+        super().__init__()
+        self._compute = compute
+        self.address = compute.address or os.environ.get("RAY_ADDRESS") or None
+        if self.address == "local":  # Ray's own word for no cluster
+            self.address = None
+
+    def have_gpus(self, *, may_connect: bool) -> bool:
+        if self._compute.gpus_per_trial is not None:
+            return self._compute.gpus_per_trial > 0
+        if self.address and not may_connect:
+            say("A dry run does not join the cluster, so the preset follows this machine's GPUs.")
+        return any(node.gpus for node in (self._nodes if may_connect else [self._this_machine]))
+
+    @property
+    def can_grow(self) -> bool:
+        return not all(node.is_up for node in self._nodes)
+
+    @cached_property
+    def resources(self) -> Resources:
+        request = choose_resources(self._compute, self._nodes)
+        live = [node for node in self._nodes if node.is_up]
+        cpus, gpus = sum(node.cpus for node in live), sum(node.gpus for node in live)
+        growth = ", and can add more" if self.can_grow else ""
+        say(
+            f"Ray has {counted(len(live), 'node')} with {cpus:g} CPU and {gpus:g} GPU{growth}. "
+            f"Each trial gets {request}."
+        )
+        return request
+
+    def run(
+        self,
+        jobs: Sequence[Job],
+        on_update: Callable[[Job, Update], None],
+        on_tick: Callable[[], None],
+        stoppable: Collection[str],
+    ) -> None:
+        from sweep.trials.ray.grid import run_grid
+        from sweep.trials.ray.nodes import serve_files
+
+        self._start()
+        run_grid(
+            jobs,
+            serve_files(jobs) if self.address else NodeFiles(),
+            work=_work,
+            on_update=on_update,
+            on_tick=on_tick,
+            stoppable=stoppable,
+            cpus=self._cpus_to_reserve(jobs),
+        )
+
+    def _cpus_to_reserve(self, jobs: Sequence[Job]) -> float:
+        request = self.resources
+        # Threads of one trial wait for each other, so only single threads share cores well.
+        if self.address or self._compute.cpus_per_trial or request.gpus or request.cpus > 1:
+            return request.cpus
+        from sweep.trials.ray.nodes import free_memory
+
+        cores = int(self._this_machine.cpus)
+        room = free_memory() // max(map(memory_bound, jobs))
+        at_once = trials_at_once(len(jobs), cores=cores, room=room)
+        if at_once > cores:
+            say(f"So that no core idles at the end, {at_once} trials share {cores} cores.")
+        return math.floor(1000 * cores / at_once) / 1000
+
+    def _start(self) -> None:
+        import ray
+
+        from sweep.trials.ray.session import joined_ray, private_ray
+
+        if not ray.is_initialized():  # one that the caller has started is used as it is
+            session = joined_ray(self.address) if self.address else private_ray(self._this_machine)
+            self.enter_context(session)
+
+    @cached_property
+    def _this_machine(self) -> Node:
+        # Asking torch takes seconds, which a machine with no GPU driver can be spared.
+        has_driver = shutil.which("nvidia-smi") or any(map(os.path.exists, _GPU_DEVICES))
+        if self._compute.gpus_per_trial == 0 or not has_driver:
+            return Node(usable_cores(), 0)
+        import torch
+
+        return Node(usable_cores(), torch.cuda.device_count())
+
+    @cached_property
+    def _nodes(self) -> list[Node]:
+        if not self.address:
+            return [self._this_machine]
+        from sweep.trials.ray.nodes import find_nodes
+
+        self._start()
+        return find_nodes(needs_gpu=self._compute.gpus_per_trial != 0)
+
+
+def _work(job: Job, files: NodeFiles, report: Callable[[Update], None]) -> None:
+    from sweep.trials.worker import work  # with torch, which the driver has no use for
+
+    work(job, files, report)

@@ -1,0 +1,88 @@
+"""How each trial ended, as result.json records it and as every later stage reads it."""
+
+from collections.abc import Iterable
+from statistics import fmean
+from typing import Any, Literal, NamedTuple
+
+from msgspec import UNSET, Struct, UnsetType
+
+from blur.support.values import grouped
+from detector.data.dataset import tally
+from detector.metrics.coco import Metrics
+from sweep.plan import Trial
+from sweep.plan.arms import Kind, Role
+from sweep.plan.recipes import Varied
+
+# 5 stays 5, so that a threshold reads as it was typed.
+Threshold = int | float
+
+
+class TrialResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    bt: Threshold
+    seed: int
+    arm: Kind
+    role: Role
+    measure: str
+    varied: Varied = {}
+    train_images: int
+    train_empty_images: int
+    train_boxes: dict[str, int]
+    steps: int
+    status: Literal["planned", "finished", "stopped", "failed"] = "planned"
+    error: str = ""
+    training: str = ""
+    selection: str = ""
+    val: Metrics | None = None
+    predictions: str = ""
+    mlflow_run_id: str | UnsetType | None = UNSET
+
+
+def trial_result(trial: Trial, **outcome: Any) -> TrialResult:
+    arm, training = trial.arm, trial.training
+    images, empty, boxes = tally(training.frames, training.classes)
+    return TrialResult(
+        bt=arm.bt,
+        seed=training.seed,
+        arm=arm.kind,
+        role=arm.role,
+        measure=arm.measure,
+        varied=trial.varied,
+        train_images=images,
+        train_empty_images=empty,
+        train_boxes=boxes,
+        steps=training.steps,
+        **outcome,
+    )
+
+
+class Cell(NamedTuple):
+    """One arm with one recipe, and all of its seeds."""
+
+    trials: list[TrialResult]
+
+    @property
+    def first(self) -> TrialResult:
+        return self.trials[0]
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return tuple(trial.training for trial in self.trials)
+
+    @property
+    def aps(self) -> list[float]:
+        """Empty unless every seed has finished."""
+        aps = [trial.val["ap"] for trial in self.trials if trial.val]
+        return aps if len(aps) == len(self.trials) else []
+
+    @property
+    def mean(self) -> float:
+        return fmean(self.aps)
+
+    def is_control_of(self, other: "Cell") -> bool:
+        mine, theirs = ((t.measure, t.bt, t.varied) for t in (self.first, other.first))
+        return self.first.role == "control" and mine == theirs
+
+
+def cells_of(trials: Iterable[TrialResult]) -> list[Cell]:
+    groups = grouped(trials, lambda t: (t.arm, t.measure, t.bt, repr(t.varied)))
+    return list(map(Cell, groups.values()))

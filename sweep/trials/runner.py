@@ -1,0 +1,147 @@
+"""Finding out what is left to do, having it done, and collecting it in the run folder."""
+
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from blur.support.console import counted, say
+from blur.support.errors import InputError, explain
+from detector.data.dataset import Split
+from sweep.folder import RunFolder
+from sweep.folder.records import Records
+from sweep.plan import Plan, Trial
+from sweep.trials.job import Executor, Job, Update
+from sweep.trials.progress import TrialProgress
+from sweep.trials.results import TrialResult, trial_result
+
+Endings = dict[str, Update]
+
+
+@dataclass(frozen=True)
+class Runner:
+    plan: Plan
+    folder: RunFolder
+    """The record of what is done."""
+    storage: RunFolder
+    """How nodes get their work there."""
+    executor: Executor
+    on_update: Callable[[str, Update], None]
+    """Hears of each training, by its key."""
+
+    def train_all(self, *, early_stop: bool) -> Sequence[TrialResult]:
+        trials = list(self.plan.trainings.values())
+        ends = self._race(trials) if early_stop else {}
+        ends |= self.finish([trial for trial in trials if trial.key not in ends], "val")
+        return tuple(self._result(trial, ends[trial.key]) for trial in self.plan.trials)
+
+    def finish(
+        self, trials: Sequence[Trial], split: Split, stoppable: Collection[str] = ()
+    ) -> Endings:
+        """Train and evaluate whatever is not done yet."""
+        known = {trial.key: self._known_end(trial.key, split, stoppable) for trial in trials}
+        ends = {key: end for key, end in known.items() if end}
+        if ends and split == "val":
+            say(f"Kept from before: {len(ends)} of {counted(len(trials), 'training')}.")
+            for key, end in ends.items():
+                self.on_update(key, end)
+        if left := [trial for trial in trials if trial.key not in ends]:
+            with self.storage.probe() as probe:
+                ends |= self._run([self._job(trial, split, probe) for trial in left], stoppable)
+        return ends
+
+    def _race(self, trials: Sequence[Trial]) -> Endings:
+        """Only the first seed races, so that each arm that counts has all of its seeds."""
+        racers = [t for t in trials if t.training.seed == 0 and t.arm.role != "control"]
+        candidates = [trial.key for trial in racers if trial.arm.role == "candidate"]
+        has_baseline = len(candidates) < len(racers)
+        ends = self.finish(racers, "val", candidates if has_baseline else candidates[1:])
+        lost = [
+            (t.arm.measure, t.arm.bt, t.varied) for t in racers if ends[t.key].state == "stopped"
+        ]
+        for trial in trials:
+            if trial.key not in ends and (trial.arm.measure, trial.arm.bt, trial.varied) in lost:
+                ends[trial.key] = Update("stopped")
+                self.on_update(trial.key, ends[trial.key])
+        return ends
+
+    def _known_end(self, key: str, split: Split, stoppable: Collection[str]) -> Update | None:
+        here, there = self._records(key)
+        here.discard_damaged(split)
+        if not here.is_done(split) and self.storage != self.folder:
+            there.discard_damaged(split)
+            if not here.is_trained():
+                there.copy_to(here)
+        here.copy_to(there)
+        if here.is_done(split):
+            return Update("done", here.history(), here.metrics(split))
+        if key in stoppable and not here.is_trained() and (history := here.stopped_history()):
+            return Update("stopped", history)
+        return None
+
+    def _run(self, jobs: list[Job], stoppable: Collection[str]) -> Endings:
+        # Whatever the executor says, a job has failed until it is heard to have ended otherwise.
+        ends = {job.key: Update("failed", cause="It ended with no result.") for job in jobs}
+        refusals: list[str] = []
+
+        def on_update(job: Job, update: Update) -> None:
+            if update.state == "refused":
+                refusals.append(update.cause)
+                return
+            if update.state in ("done", "stopped", "failed"):
+                ends[job.key] = update
+                with suppress(OSError):  # which would end every trial; it is tried again below
+                    self._collect(job.key, update)
+            progress.show(job, update)
+            if job.split == "val":
+                self.on_update(job.key, update)
+
+        def on_tick() -> None:
+            progress.tick()
+            if refusals:
+                raise InputError(refusals[0])
+
+        with TrialProgress(jobs, can_grow=self.executor.can_grow) as progress:
+            self.executor.run(jobs, on_update, on_tick, stoppable)
+            on_tick()
+            for job in jobs:
+                try:
+                    self._collect(job.key, ends[job.key])
+                except OSError as error:
+                    on_update(
+                        job, Update("failed", cause=f"It was not collected: {explain(error)}")
+                    )
+        return ends
+
+    def _collect(self, key: str, end: Update) -> None:
+        here, there = self._records(key)
+        if end.state == "done":
+            there.copy_to(here)
+        elif end.state == "stopped" and end.history:
+            here.save_stopped(end.history)
+
+    def _records(self, key: str) -> tuple[Records, Records]:
+        dataset = self.plan.dataset
+        return self.folder.records(key, dataset), self.storage.records(key, dataset)
+
+    def _job(self, trial: Trial, split: Split, probe: str) -> Job:
+        return Job(
+            name=trial.name if split == "val" else f"Testing {trial.name}",
+            key=trial.key,
+            training=trial.training,
+            dataset=self.plan.dataset,
+            split=split,
+            storage=self.storage,
+            probe=probe,
+            resources=self.executor.resources,
+        )
+
+    def _result(self, trial: Trial, end: Update) -> TrialResult:
+        return trial_result(
+            trial,
+            status="finished" if end.state == "done" else end.state,
+            error=end.cause,
+            training=trial.key,
+            selection=self.folder.save_selection(trial.training.frames),
+            val=end.metrics,
+            predictions=self._records(trial.key)[0].predictions_file("val") if end.metrics else "",
+        )

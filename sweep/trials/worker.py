@@ -1,0 +1,127 @@
+"""A job's body, as it runs on a node. It knows nothing of Ray, and is safe to enter again."""
+
+import socket
+import time
+from collections.abc import Callable
+
+import cv2
+import torch
+from safetensors.torch import save
+
+from blur.support.errors import InputError, WorkError, explain, is_disk_full
+from detector.metrics.coco import evaluate
+from detector.model.inference import detect_frames
+from detector.serve.detector import load_network
+from detector.train.fit import Progress, fit
+from detector.train.resized import ResizedImages
+from detector.train.weights import parse_weights
+from sweep.trials.job import Job, Update
+from sweep.trials.node_files import NodeFiles
+
+_SECONDS_BETWEEN_UPDATES = 3
+
+
+def work(job: Job, files: NodeFiles, report: Callable[[Update], None]) -> None:
+    """Report a failure that would only happen again. Raise any other, to be retried."""
+    torch.set_num_threads(job.resources.cpus)
+    cv2.setNumThreads(1)  # images are decoded side by side instead
+    try:
+        end = _Worker(job, files, report).run()
+    except InputError as error:
+        end = Update("refused", cause=str(error))
+    except Exception as error:
+        if not (cause := _lasting_cause(error, job)):
+            raise
+        end = Update("failed", cause=cause)
+    finally:
+        torch.cuda.empty_cache()  # the process goes on to other work
+    report(end)
+
+
+def _lasting_cause(error: Exception, job: Job) -> str | None:
+    if isinstance(error, OSError) and is_disk_full(error):
+        return explain(error)
+    if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error):
+        return (
+            f"Out of memory. Lower --micro-batch, which is {job.resources.micro_batch} now; "
+            "the work done so far is kept."
+        )
+    return str(error) if isinstance(error, WorkError) else None
+
+
+class _Worker:
+    def __init__(self, job: Job, files: NodeFiles, report: Callable[[Update], None]) -> None:
+        self._job, self._files, self._report = job, files, report
+        self._records = job.storage.records(job.key, job.dataset)
+        self._device = torch.device("cuda" if job.resources.gpus else "cpu")
+        self._images = ResizedImages(
+            lambda frame: files.read(str(job.dataset.root / frame.name), frame.digest),
+            job.training.recipe,
+        )
+        self._next_report = 0.0
+
+    def run(self) -> Update:
+        job, records, classes = self._job, self._records, self._job.training.classes
+        frames, ids = job.dataset.splits[job.split], job.dataset.category_ids
+        self._check_node()
+        is_trained = records.is_trained()
+        self._report(Update("running", records.history() if is_trained else None))
+        self._images.prepare(frames if is_trained else frames + job.training.frames)
+        if not is_trained:
+            self._train()
+        # From the saved file, so that what is scored is what users get.
+        network = load_network(records.weights(), job.training.recipe, len(classes), self._device)
+        batch, threads = job.resources.micro_batch, job.resources.cpus
+        found = detect_frames(network, classes, frames, ids, self._images, batch, threads)
+        evaluation = evaluate(frames, ids, found)
+        self._save(lambda: records.save_evaluation(job.split, found, evaluation))
+        return Update("done", records.history(), evaluation.metrics)
+
+    def _check_node(self) -> None:
+        host, storage = socket.gethostname(), self._job.storage.store
+        if not storage.has(self._job.probe):
+            raise InputError(
+                f"The node {host} does not share {storage} with the driver. "
+                "Give --storage a folder that all nodes mount, or s3://bucket/prefix."
+            )
+        if self._device.type == "cuda" and not torch.cuda.is_available():
+            raise InputError(
+                f"Ray gave this trial a GPU, but torch on {host} sees none. "
+                "Install a CUDA build of torch there, or use --gpus-per-trial 0."
+            )
+
+    def _train(self) -> None:
+        job, start = self._job, self._job.training.weights
+        trainer, history = fit(
+            job.training,
+            self._images,
+            device=self._device,
+            micro_batch=job.resources.micro_batch,
+            threads=job.resources.cpus,
+            start=parse_weights(start.path, self._files.read(*start)) if start else None,
+            resume=self._records.newest_checkpoint(),
+            validate_on=job.dataset,
+            on_progress=self._on_progress,
+        )
+        weights = save(
+            {name: value.contiguous() for name, value in trainer.model.state_dict().items()}
+        )
+        self._save(lambda: self._records.save_training(weights, history))
+
+    def _on_progress(self, progress: Progress) -> None:
+        history, val_ap, checkpoint = progress
+        if checkpoint:
+            self._save(lambda: self._records.save_checkpoint(checkpoint))
+        is_last = history.step == self._job.training.steps
+        if checkpoint or is_last or val_ap is not None or time.monotonic() > self._next_report:
+            self._report(Update("running", history, val_ap=val_ap, checkpointed=bool(checkpoint)))
+            self._next_report = time.monotonic() + _SECONDS_BETWEEN_UPDATES
+
+    def _save(self, write: Callable[[], None]) -> None:
+        """Results come before the cache, with which they may share a disk or a quota."""
+        try:
+            write()
+        except OSError as error:
+            if not (is_disk_full(error) and self._images.give_back_room()):
+                raise
+            self._save(write)

@@ -1,0 +1,36 @@
+"""Sweeps with no Ray: the real worker, called here, one job after another."""
+
+from functools import partial
+
+from blursweep import Sweep, run_sweep
+from sweep.trials.job import Resources
+from sweep.trials.node_files import NodeFiles
+from sweep.trials.worker import work
+from tests.support.commands import tiny_recipe
+
+
+class InProcess:
+    resources = Resources(cpus=1, gpus=0, micro_batch=4)
+    can_grow = False
+
+    def __init__(self, compute=None):
+        self.trained = []
+
+    def have_gpus(self, *, may_connect):
+        return False
+
+    def run(self, jobs, on_update, on_tick, stoppable):
+        for job in jobs:
+            if not job.storage.records(job.key, job.dataset).is_trained():
+                self.trained.append(job.name)
+            work(job, NodeFiles(), partial(on_update, job))
+            on_tick()
+
+    def close(self):
+        pass
+
+
+def sweep_here(data, out, executor=None, **options):
+    """The result of a sweep of tiny models."""
+    options = {"grid": "0,20", "recipe": tiny_recipe()} | options
+    return run_sweep(Sweep(data=data, out=out, **options), executor or InProcess()).result

@@ -1,0 +1,58 @@
+"""Plans and jobs, made as the pipeline makes them."""
+
+from pathlib import Path
+
+from detector.data.dataset import Box, Dataset, Frame
+from detector.recipe import PRESETS
+from sweep.folder import RunFolder
+from sweep.folder.store import Store
+from sweep.plan import make_plan
+from sweep.plan.arms import make_arms
+from sweep.plan.grid import parse_grid
+from sweep.plan.recipes import Recipes, Variant
+from sweep.scores import score_frames
+from sweep.trials.job import Job, Resources
+from tests.support.commands import TINY
+from tests.support.exports import check
+
+BOX = Box("food", 1, 1, 5, 5)
+
+
+def dataset_scoring(scores):
+    frames = tuple(
+        Frame(n, f"{n}.jpg", 8, 8, f"{n:03}", score, (BOX,)) for n, score in enumerate(scores)
+    )
+    return Dataset(root=Path(), splits={"train": frames, "val": frames}, category_ids={"food": 1})
+
+
+def only(recipe, weights=None):
+    return Recipes("quick", recipe, [Variant({}, recipe, weights)])
+
+
+def plan_for(dataset, grid, recipe=PRESETS["paper"], weights=None, *, control=False, **design):
+    arms = make_arms(dataset, score_frames(dataset), parse_grid(grid), control=control)
+    return make_plan(dataset, arms, only(recipe, weights), **design)
+
+
+def make_jobs(data, storage, seeds, **changes):
+    recipe = PRESETS["quick"].changed(**TINY | {"steps": 20} | changes)
+    plan = plan_for(check(data).usable(), "0", recipe, seeds=seeds)
+    folder = RunFolder.at(Store(str(storage)))
+    folder.store.write("probe", b"")
+    return [
+        Job(
+            name="job",
+            key=trial.key,
+            training=trial.training,
+            dataset=plan.dataset,
+            split="val",
+            storage=folder,
+            probe="probe",
+            resources=Resources(cpus=1, gpus=0, micro_batch=2),
+        )
+        for trial in plan.trials
+    ]
+
+
+def make_job(data, storage, **changes):
+    return make_jobs(data, storage, 1, **changes)[0]
