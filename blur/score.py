@@ -4,15 +4,15 @@ import csv
 import io
 import os
 import sys
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from tyro.conf import Positional
 
 from blur.index import Measurement, measure
-from blur.support.command import run_command
-from blur.support.console import progress, say
+from blur.support.command import Command
+from blur.support.console import progress
+from blur.support.errors import InputError
 from blur.support.spreadsheet import path_cell
 from blur.tree import find_images
 
@@ -51,7 +51,7 @@ class Options:
     """Score every image with its longer side scaled to this many pixels."""
 
 
-def _print_scores(options: Options) -> int:
+def _print_scores(options: Options) -> None:
     result = score_images(options.path, score_size=options.score_size)
     table = io.StringIO()
     writer = csv.writer(table, lineterminator="\n")
@@ -59,16 +59,12 @@ def _print_scores(options: Options) -> int:
     writer.writerows((path_cell(name), score) for name, score in result.scores.items())
     sys.stdout.buffer.write(os.fsencode(table.getvalue()))
     sys.stdout.flush()
-    if not result.unreadable:
-        return 0
-    causes = "".join(f"\n  {name}: {cause}" for name, cause in result.unreadable.items())
-    say(f"error: these files in {options.path} have no score. Replace or remove them.{causes}")
-    return 2
+    if causes := "".join(f"\n  {name}: {cause}" for name, cause in result.unreadable.items()):
+        raise InputError(
+            f"these files in {options.path} have no score. Replace or remove them.{causes}"
+        )
 
 
-def main(argv: Sequence[str] | None = None, prog: str = "python -m blur.score") -> int:
-    return run_command(Options, _print_scores, argv, prog)
-
-
+main = Command(Options, _print_scores, "python -m blur.score")
 if __name__ == "__main__":
-    sys.exit(main())
+    raise SystemExit(main())

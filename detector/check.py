@@ -1,15 +1,13 @@
 """`python -m detector.check PATH`"""
 
 import json
-import sys
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from tyro.conf import Positional
 
-from blur.support.command import run_command
+from blur.support.command import Command
 from blur.support.console import printable, say
 from blur.support.ledger import Ledger
 from detector.data.coco_form import SIGNATURE, annotation_files
@@ -43,7 +41,7 @@ def as_json(checked: Checked) -> dict[str, Any]:
     }
 
 
-def _check(options: Options) -> int:
+def _check(options: Options) -> None:
     try:
         checked = check_dataset(options.path, options.dataset)
     except DatasetError as error:
@@ -54,7 +52,6 @@ def _check(options: Options) -> int:
     checked.usable()
     if options.to_coco:
         _write_coco(checked, options.to_coco)
-    return 0
 
 
 def _write_coco(checked: Checked, folder: Path) -> None:
@@ -72,9 +69,6 @@ def _write_coco(checked: Checked, folder: Path) -> None:
     say(f"Wrote {', '.join(files)} to {folder}.")
 
 
-def main(argv: Sequence[str] | None = None, prog: str = "python -m detector.check") -> int:
-    return run_command(Options, _check, argv, prog)
-
-
+main = Command(Options, _check, "python -m detector.check")
 if __name__ == "__main__":
-    sys.exit(main())
+    raise SystemExit(main())

@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -13,7 +12,7 @@ from typing import IO, TYPE_CHECKING, Literal
 
 from tyro.conf import Positional
 
-from blur.support.command import run_command
+from blur.support.command import Command
 from blur.support.console import counted, progress, say
 from blur.support.errors import WorkError
 from blur.support.ledger import Ledger
@@ -52,7 +51,7 @@ class Options:
     """`auto` uses a GPU if there is one."""
 
 
-def _predict(options: Options) -> int:
+def _predict(options: Options) -> None:
     out, pictures = Ledger(options.out), options.out / "pictures"
     out.adopt(_TABLES)
     out.claim(_TABLES, "--out")
@@ -73,7 +72,6 @@ def _predict(options: Options) -> int:
         f"{counted(tally['frames'], 'frame')}: {tally['present']:,} present, {tally['blurry']:,} "
         f"blurry, {tally['unreadable']:,} unreadable. See {options.out / 'frames.csv'}.{synthetic}"
     )
-    return 0
 
 
 def _write_predictions(
@@ -136,9 +134,6 @@ def _json_list(file: IO[bytes]) -> Iterator[Callable[[object], object]]:
     file.write(b"\n]\n")
 
 
-def main(argv: Sequence[str] | None = None, prog: str = "python -m detector.predict") -> int:
-    return run_command(Options, _predict, argv, prog)
-
-
+main = Command(Options, _predict, "python -m detector.predict")
 if __name__ == "__main__":
-    sys.exit(main())
+    raise SystemExit(main())

@@ -1,15 +1,13 @@
 """`python -m sweep.export RUN --to DIR`"""
 
-import sys
 import tempfile
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from tyro.conf import Positional
 
-from blur.support.command import run_command
+from blur.support.command import Command
 from blur.support.console import counted, say
 from blur.support.errors import InputError
 from blur.support.spreadsheet import csv_rows, path_cell
@@ -76,14 +74,10 @@ class Options:
     """Where the dataset's folder is now, if it has moved."""
 
 
-def _export(options: Options) -> int:
+def _export(options: Options) -> None:
     export_dataset(options.run, options.to, format=options.format, images=options.images)
-    return 0
 
 
-def main(argv: Sequence[str] | None = None, prog: str = "python -m sweep.export") -> int:
-    return run_command(Options, _export, argv, prog)
-
-
+main = Command(Options, _export, "python -m sweep.export")
 if __name__ == "__main__":
-    sys.exit(main())
+    raise SystemExit(main())

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -142,9 +142,10 @@ class Sweep:
         path = self.data or os.environ.get("SWEEP_DATA")
         return Path(path).expanduser() if path else None
 
-    def command(self) -> str:
-        """The command line that asks for this sweep."""
-        return shlex.join(["python", "-m", "sweep.run", *_arguments(self, type(self)())])
+    def command(self, preset: Preset) -> str:
+        """The command line that asks for this sweep, leaning on no default of this machine's."""
+        pinned = replace(self, data=self.data_path, preset=preset, dry_run=False, json=False)
+        return shlex.join(["python", "-m", "sweep.run", *_arguments(pinned, Sweep())])
 
 
 def _arguments(options: Any, defaults: Any) -> list[str]:

@@ -1,14 +1,12 @@
 """`python -m sweep.run --grid 0:20:5`"""
 
 import json
-import sys
-from collections.abc import Sequence
 
-from blur.support.command import run_command
+from blur.support.command import Command
 from sweep.options import Sweep
 
 
-def _run(sweep: Sweep) -> int:
+def _run(sweep: Sweep) -> None:
     from sweep.pipeline import TrialsFailed, run_sweep
 
     try:
@@ -19,12 +17,8 @@ def _run(sweep: Sweep) -> int:
         raise
     if sweep.json:
         print(json.dumps(result, indent=2))
-    return 0
 
 
-def main(argv: Sequence[str] | None = None, prog: str = "python -m sweep.run") -> int:
-    return run_command(Sweep, _run, argv, prog)
-
-
+main = Command(Sweep, _run, "python -m sweep.run")
 if __name__ == "__main__":
-    sys.exit(main())
+    raise SystemExit(main())

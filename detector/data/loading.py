@@ -57,6 +57,7 @@ class DataOptions:
 class Checked:
     """A dataset without its bad images, and all that was found on the way."""
 
+    path: Path
     dataset: Dataset
     format: str
     drawn: tuple[Split, ...]
@@ -127,6 +128,7 @@ def check_dataset(path: Path, options: DataOptions) -> Checked:
         if "/" in file
     }
     return Checked(
+        path=path,
         dataset=dataset,
         format=listing.format,
         drawn=drawn,

@@ -53,7 +53,7 @@ def read_marker(folder: RunFolder) -> Marker | None:
 
 
 @contextmanager
-def claim(path: Path, data: Path, checked: Checked, plan: Plan) -> Iterator[RunFolder]:
+def claim(path: Path, checked: Checked, plan: Plan) -> Iterator[RunFolder]:
     """Hold a run folder for one sweep, unless it is in use or belongs to something else."""
     folder = RunFolder.at(Store(str(path)))
     if not read_marker(folder) and not any(path.glob(f"{TRIALS}/*/training.json")):
@@ -71,7 +71,7 @@ def claim(path: Path, data: Path, checked: Checked, plan: Plan) -> Iterator[RunF
         marker = Marker(
             format=FORMAT,
             id=was.id if was else uuid.uuid4().hex,
-            data=os.path.realpath(data),
+            data=os.path.realpath(checked.path),
             sample=sorted(plan.dataset.digests)[:_SAMPLE],
             recipe=recipe_identity(plan.recipes),
             plan=fingerprint([plan.dataset.fingerprint, list(plan.trainings)]),

@@ -2,9 +2,8 @@
 
 import platform
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from importlib import metadata
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct, structs
 
@@ -65,27 +64,26 @@ class Result(Struct, frozen=True, kw_only=True):
         return cells_of(t for t in self.trials if t.arm == arm and t.varied == varied)
 
 
-def make_result(
-    sweep: Sweep,
-    checked: Checked,
-    plan: Plan,
-    trials: Sequence[TrialResult],
-    best: Best | None = None,
-    verdict: Verdict | None = None,
-    *,
-    tested_models: int = 0,
-    mlflow_run_id: str | None = None,
-) -> Result:
+class Outcome(NamedTuple):
+    """What the stages after the plan give. A dry run has only its planned trials."""
+
+    trials: Sequence[TrialResult]
+    best: Best | None = None
+    verdict: Verdict | None = None
+    tested_models: int = 0
+    mlflow_run_id: str | None = None
+
+
+def make_result(sweep: Sweep, checked: Checked, plan: Plan, outcome: Outcome) -> Result:
+    trials, best, verdict, tested_models, mlflow_run_id = outcome
     dataset, preset = plan.dataset, plan.recipes.preset
     problems = grouped(checked.problems, lambda problem: problem.kind.name)
     if best and verdict:
         words = setting(preset, best.recipe, best.varied, dataset.synthetic)
         verdict = structs.replace(verdict, sentence=verdict_sentence(verdict, words))
-    # Asked for in a way that leans on no default of this machine's.
-    pinned = replace(sweep, data=sweep.data_path, preset=preset, dry_run=False, json=False)
     return Result(
         format=FORMAT,
-        command=pinned.command(),
+        command=sweep.command(preset),
         preset=preset,
         budget=sweep.budget,
         recipe=plan.base_recipe.as_dict(),

@@ -37,13 +37,13 @@ def recipe_identity(recipes: Recipes) -> dict[str, Any]:
     return _named(recipes.base) | {"weights": f"the file {file.digest[:12]}" if file else start}
 
 
-def default_folder(data: Path, sweep: Sweep, recipes: Recipes) -> Path:
-    """Named by what makes it another experiment, and not just more of the same one."""
+def folder_for(sweep: Sweep, data: Path, recipes: Recipes) -> Path:
+    """The default is named by what makes it another experiment, and not just more of one."""
     reading = replace(sweep.dataset, images=None, skip_bad_images=False)
     settings = [_named(recipes.base), sweep.budget, _named(reading)]
     name = re.sub(r"[^\w.-]+", "-", dataset_folder(data).name)[:60].strip(".-") or "data"
     suffix = fingerprint([os.path.realpath(data), settings])[:6]
-    return Path("runs", f"{name}-{recipes.preset}-{suffix}")
+    return Path(sweep.out or f"runs/{name}-{recipes.preset}-{suffix}").expanduser().absolute()
 
 
 def _named(options: Any) -> dict[str, Any]:

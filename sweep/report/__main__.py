@@ -1,13 +1,11 @@
 """`python -m sweep.report RUN`"""
 
-import sys
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from tyro.conf import Positional
 
-from blur.support.command import run_command
+from blur.support.command import Command
 from blur.support.console import say
 from blur.support.errors import InputError
 
@@ -26,7 +24,7 @@ class Options:
     """Where the dataset's folder is now, if it has moved."""
 
 
-def _write(options: Options) -> int:
+def _write(options: Options) -> None:
     from sweep.folder import REPORT
     from sweep.folder.claims import remove_pictures_everywhere
     from sweep.outputs.finished import open_finished
@@ -44,12 +42,8 @@ def _write(options: Options) -> int:
     if options.no_pictures:
         remove_pictures_everywhere(run.folder)
     say(f"Wrote {run.folder.outputs}/{REPORT}.")
-    return 0
 
 
-def main(argv: Sequence[str] | None = None, prog: str = "python -m sweep.report") -> int:
-    return run_command(Options, _write, argv, prog)
-
-
+main = Command(Options, _write, "python -m sweep.report")
 if __name__ == "__main__":
-    sys.exit(main())
+    raise SystemExit(main())

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from blur.support.console import counted, say
 from blur.support.errors import InputError, explain
 from detector.data.dataset import Split
+from detector.metrics.matches import Matches
 from sweep.folder import RunFolder
 from sweep.folder.records import Records
 from sweep.plan import Plan, Trial
@@ -48,6 +49,9 @@ class Runner:
             with self.storage.probe() as probe:
                 ends |= self._run([self._job(trial, split, probe) for trial in left], stoppable)
         return ends
+
+    def val_matches(self, key: str) -> Matches:
+        return self._records(key)[0].matches("val")
 
     def _race(self, trials: Sequence[Trial]) -> Endings:
         """Only the first seed races, so that each arm that counts has all of its seeds."""

@@ -161,6 +161,7 @@ def test_a_weights_file_must_fit(tmp_path):
             find_weights(str(tmp_path / name), "resnet18")
 
 
+@pytest.mark.slow  # the hub's client tries again for 20 seconds
 def test_with_no_network_the_error_names_the_flag(tmp_path, scenes):
     offline = {"HF_HUB_CACHE": str(tmp_path), "HF_ENDPOINT": f"http://127.0.0.1:{free_port()}"}
     done = run("sweep.run", "--data", scenes, cwd=tmp_path, env=offline, status=2)

@@ -6,6 +6,7 @@ import pty
 import re
 import signal
 import subprocess
+import time
 from contextlib import contextmanager, suppress
 
 import boto3
@@ -91,11 +92,12 @@ def trials_of(driver):
     return trials
 
 
-def assert_all_end(processes):
-    def is_alive(process):
-        with suppress(psutil.NoSuchProcess):
-            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
 
+
+def assert_all_end(processes):
     assert processes
     wait_until(lambda: not any(map(is_alive, processes)), seconds=20)
 
@@ -146,6 +148,20 @@ def test_one_sweep_through_ctrl_c_sigterm_a_hang_up_and_two_kills(flags, tmp_pat
     assert figures(tmp_path) == unbroken
     assert not any(tmp_path.glob("run/**/*.partial"))
     assert_store_is_complete(store, tmp_path)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_a_signal_while_the_mlflow_store_is_made(flags, tmp_path, unbroken, number):
+    with background(command("sweep.run", *flags), cwd=tmp_path) as driver:
+        wait_until((tmp_path / "mlflow.db").exists, pause=0.005)
+        time.sleep(0.4)
+        family = family_of(driver)
+        os.kill(driver.pid, number)
+        driver.wait(60)
+        wait_until(lambda: not any(map(is_alive, family)), seconds=30)
+    assert "warning" not in run("sweep.run", *flags, cwd=tmp_path).stderr
+    assert figures(tmp_path) == unbroken
+    assert_store_is_complete(f"sqlite:///{tmp_path}/mlflow.db", tmp_path)
 
 
 def test_a_killed_trial_goes_on_by_itself_and_a_second_sweep_is_refused(flags, tmp_path, unbroken):

@@ -1,13 +1,17 @@
 """What only Ray can show, on a real one with two pretend GPUs."""
 
+import json
 import os
 import time
 from dataclasses import replace
 
+import cv2
+import numpy as np
 import psutil
 import pytest
 
 from blursweep import Compute, RecipeFlags, Sweep, run_sweep
+from detector.data.synthetic import generate
 from detector.train.training import History
 from sweep.trials.job import Resources, Update
 from sweep.trials.node_files import NodeFiles
@@ -138,13 +142,41 @@ def test_asha_stops_those_that_trail_but_never_the_baseline(scenes, tmp_path):
     assert [ends[seed].state for seed in (0, 3, 4)] == ["done", "stopped", "done"]
 
 
+@pytest.fixture(scope="module")
+def mislabelled(tmp_path_factory):
+    """Synthetic scenes, most of which are then blurred and labelled wrongly."""
+    folder = tmp_path_factory.mktemp("mislabelled")
+    generate(folder, {"train": 160, "val": 40})
+    labels = folder / "annotations/instances_train.json"
+    document = json.loads(labels.read_text())
+    random = np.random.default_rng(0)
+    for image in document["images"][60:]:
+        path = str(folder / "train" / image["file_name"])
+        cv2.imwrite(path, cv2.GaussianBlur(cv2.imread(path), (0, 0), 2))
+    for annotation in document["annotations"]:
+        if annotation["image_id"] > 60:
+            annotation["bbox"][:2] = random.integers(0, 150, 2).tolist()
+            annotation["category_id"] = 3 - annotation["category_id"]
+    labels.write_text(json.dumps(document))
+    return folder
+
+
+LEARNING = RecipeFlags(steps=90, image_size=96, trainable_layers=0, pyramid_channels=48, lr=0.003)
+
+
+def test_dropping_mislabelled_blurry_frames_helps(mislabelled, tmp_path):
+    result = sweep(mislabelled, tmp_path, grid="0,6", seeds=3, recipe=LEARNING)
+    assert result["trials"][1]["train_images"] == 60
+    assert (result["best"]["bt"], result["verdict"]["finding"]) == (6, "helps")
+
+
 @pytest.mark.slow
 def test_a_stopped_trial_is_marked_and_can_be_finished_later(mislabelled, tmp_path):
     options = {
         "grid": "0,6",
         "seeds": 2,
         "vary": ("lr=0.003,1e-9",),
-        "recipe": RecipeFlags(steps=45, image_size=96, trainable_layers=0, pyramid_channels=48),
+        "recipe": replace(LEARNING, steps=45),
     }
     result = sweep(mislabelled, tmp_path, early_stop=True, **options)
     stopped = [trial for trial in result["trials"] if trial["status"] == "stopped"]

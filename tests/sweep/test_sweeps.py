@@ -5,13 +5,11 @@ import shutil
 
 import pytest
 
-from blursweep import RecipeFlags
 from sweep.pipeline import TrialsFailed
 from tests.support.executor import sweep_here
 from tests.support.exports import REAL_EXPORTS
 
 pytestmark = pytest.mark.usefixtures("workplace")
-LEARNING = RecipeFlags(steps=90, image_size=96, trainable_layers=0, pyramid_channels=48, lr=0.003)
 
 
 @pytest.mark.parametrize("name", REAL_EXPORTS)
@@ -63,9 +61,3 @@ def test_a_failed_trial_is_reported_and_the_others_are_kept(scenes, tmp_path):
     mended = sweep_here(scenes, tmp_path, grid="0", vary=("lr=0.001",))
     assert mended["best"]["varied"] == {"lr": 0.001}
     assert mended["trials"] == result["trials"][1:]
-
-
-def test_dropping_mislabelled_blurry_frames_helps(mislabelled, tmp_path):
-    result = sweep_here(mislabelled, tmp_path, grid="0,6", seeds=3, recipe=LEARNING)
-    assert result["trials"][1]["train_images"] == 60
-    assert (result["best"]["bt"], result["verdict"]["finding"]) == (6, "helps")

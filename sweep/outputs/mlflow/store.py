@@ -10,7 +10,6 @@ from pathlib import Path
 
 from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import Experiment
 
 from blur.support.errors import WorkError
 from blur.support.files import cache_folder, fingerprint
@@ -38,7 +37,8 @@ class TrackingStore:
         file = self.uri.removeprefix(_SQLITE).partition("?")[0]
         return Path(file) if self.uri.startswith(_SQLITE) else None
 
-    def open(self, experiment_name: str) -> tuple[MlflowClient, Experiment]:
+    def open(self, experiment_name: str) -> tuple[MlflowClient, str]:
+        """A client, and the experiment's id."""
         # Two processes that create one SQLite store at the same time both fail.
         lock = FileLock(cache_folder() / f"mlflow-{fingerprint(self.uri)}.lock")
         with lock if self.database else nullcontext():
@@ -57,7 +57,7 @@ class TrackingStore:
                 f"the experiment {experiment_name} is deleted, and still holds its name. "
                 "Restore it, or give another with --experiment"
             )
-        return client, experiment
+        return client, experiment.experiment_id
 
     def ui(self) -> tuple[str | None, str]:
         """The command that serves the UI, if one is needed, and the UI's address."""
