@@ -15,7 +15,7 @@ demo: install
 	env -u SWEEP_DATA $(BIN)/python -m sweep.run --grid 0:20:5
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-slow: install
 	$(BIN)/pytest -m slow

@@ -1,7 +1,5 @@
 """TEST: the winner's one run on the test split, and the model that users get."""
 
-from typing import Any
-
 from msgspec import Struct
 
 from blur.support.errors import WorkError
@@ -14,10 +12,10 @@ from detector.metrics.presence import (
     figures_at,
     measurable_level,
 )
-from detector.recipe import Recipe
 from detector.serve.model_folder import ModelConfig, model_files
 from sweep.folder import Files, RunFolder
 from sweep.folder.records import Records
+from sweep.plan import Plan
 from sweep.plan.recipes import Varied
 from sweep.trials.results import Cell, Threshold
 from sweep.trials.runner import Runner
@@ -36,8 +34,6 @@ class Best(Struct, frozen=True, kw_only=True, omit_defaults=True):
     arm: str
     measure: str
     varied: Varied = {}
-    recipe: dict[str, Any]
-    """As it was trained."""
     training: str
     mean_val_ap: float
     val: Metrics
@@ -64,7 +60,6 @@ def run_final_test(winner: Cell, runner: Runner) -> Best:
         arm=first.arm,
         measure=first.measure,
         varied=first.varied,
-        recipe=trial.training.recipe.as_dict(),
         training=first.training,
         mean_val_ap=winner.mean,
         val=records.metrics("val"),
@@ -74,9 +69,10 @@ def run_final_test(winner: Cell, runner: Runner) -> Best:
     )
 
 
-def model_of(best: Best, dataset: Dataset, folder: RunFolder, score_size: int | None) -> Files:
+def model_of(best: Best, plan: Plan, folder: RunFolder, score_size: int | None) -> Files:
+    dataset, training = plan.dataset, plan.trainings[best.training].training
     config = ModelConfig(
-        architecture=Recipe(**best.recipe).architecture,
+        architecture=training.recipe.architecture,
         classes=dataset.trained_classes,
         category_ids={name: dataset.category_ids[name] for name in dataset.trained_classes},
         blur_threshold=best.bt,

@@ -42,7 +42,7 @@ class Publisher(ExitStack):
         result = make_result(sweep, self._checked, self._plan, outcome)
         model = report = None
         if best:
-            model = model_of(best, dataset, folder, sweep.dataset.score_size)
+            model = model_of(best, self._plan, folder, sweep.dataset.score_size)
             finished = Finished(folder, result, best, dataset, stored_selections(folder))
             report = render_report(finished, pictures=result.pictures).html
         files = output_files(to_json(result, indent=2), dataset, model or {}, report)

@@ -71,8 +71,9 @@ def _from_format_1(old: dict[str, Any], dataset: Dataset) -> tuple[dict[str, Any
     ]
     base, full = Recipe(**old["recipe"]), len(dataset.splits["train"])
     won = base.changed(**{"weight_decay": base.weight_decay} | old["best"].get("varied", {}))
-    best = old["best"] | {"arm": "filtered", "measure": LAPLACIAN, "recipe": won.on(full).as_dict()}
+    best = old["best"] | {"arm": "filtered", "measure": LAPLACIAN}
+    recipes = {"recipe": base.on(full).as_dict(), "best_recipe": won.on(full).as_dict()}
     return (
-        old | {"trials": trials, "best": best, "recipe": base.on(full).as_dict()},
+        old | recipes | {"trials": trials, "best": best},
         lambda trial: {frame.name for frame in arms[trial.arm, trial.bt].training_set(trial.seed)},
     )

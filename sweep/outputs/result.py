@@ -52,6 +52,7 @@ class Result(Struct, frozen=True, kw_only=True):
     dataset: DatasetSummary
     trials: Sequence[TrialResult]
     best: Best | None
+    best_recipe: dict[str, Any]
     verdict: Verdict | None
     tested_models: int
     pictures: bool
@@ -78,8 +79,9 @@ def make_result(sweep: Sweep, checked: Checked, plan: Plan, outcome: Outcome) ->
     trials, best, verdict, tested_models, mlflow_run_id = outcome
     dataset, preset = plan.dataset, plan.recipes.preset
     problems = grouped(checked.problems, lambda problem: problem.kind.name)
+    best_recipe = plan.trainings[best.training].training.recipe.as_dict() if best else {}
     if best and verdict:
-        words = setting(preset, best.recipe, best.varied, dataset.synthetic)
+        words = setting(preset, best_recipe, best.varied, dataset.synthetic)
         verdict = structs.replace(verdict, sentence=verdict_sentence(verdict, words))
     return Result(
         format=FORMAT,
@@ -103,6 +105,7 @@ def make_result(sweep: Sweep, checked: Checked, plan: Plan, outcome: Outcome) ->
         ),
         trials=trials,
         best=best,
+        best_recipe=best_recipe,
         verdict=verdict,
         tested_models=tested_models,
         pictures=not sweep.no_pictures,

@@ -56,7 +56,6 @@ def test_a_new_recipe_field_renames_nothing_until_it_is_used(
     )
     assert keys(quick) == keys(later) != keys(later.changed(mosaic=0.5))
     monkeypatch.setitem(PRESETS, "quick", later)
-    monkeypatch.setattr("sweep.final_test.Recipe", LaterRecipe)
     assert run_sweep(Sweep(data="scenes", dry_run=True)).folder == folder
     assert main(["--grid=0,20", *FLAGS]) == 0
     assert "Kept from before: 6 of 6" in capsys.readouterr().err

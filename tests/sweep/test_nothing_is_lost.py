@@ -234,7 +234,7 @@ def test_no_pictures_reaches_every_copy_and_is_remembered(sweep, command):
 def test_the_recipe_is_stated_as_it_was_used(sweep):
     result = sweep(grid="0", vary=("steps=4,6",))
     used = {4: 1, 6: 2}[result["best"]["varied"]["steps"]]
-    assert result["best"]["recipe"]["warmup_steps"] == used
+    assert result["best_recipe"]["warmup_steps"] == used
     assert f"warmup_steps {used}," in Path("run/report.html").read_text()
     client = MlflowClient(f"sqlite:///{Path.cwd()}/mlflow.db")
     shared = client.get_run(result["mlflow_run_id"]).data.params
