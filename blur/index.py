@@ -28,6 +28,9 @@ CREATE TABLE IF NOT EXISTS images (
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
+# Thumbnails lie in a file of their own, since they are large and only datasets need them.
+_LOOKS_FILE = "looks-v1.sqlite"
+_LOOKS_SCHEMA = "CREATE TABLE IF NOT EXISTS thumbnails.looks (digest TEXT PRIMARY KEY, look BLOB)"
 _COLUMNS = "digest, score, width, height, orientation"
 # A file this young can change again within its clock's tick (2 s on FAT), unseen by `stat`.
 _SETTLED_NS = 2 * 10**9
@@ -40,6 +43,8 @@ class Measurement(NamedTuple):
     width: int
     height: int
     orientation: int
+    look: bytes = b""
+    """A thumbnail, if it was asked for."""
 
 
 class Unreadable(NamedTuple):
@@ -57,6 +62,7 @@ def measure(
     paths: Sequence[str | Path],
     *,
     score_size: int | None = None,
+    looks: bool = False,
     on_progress: Callable[[int], object] = lambda done: None,
 ) -> list[Outcome]:
     """Measure each file, on all cores, decoding only those that the index has not seen."""
@@ -66,12 +72,13 @@ def measure(
     path = index_path()
     try:
         try:
-            return _measure(path, files, score_size, on_progress)
+            return _measure(_Index(path, score_size, looks), files, on_progress)
         except sqlite3.DatabaseError as error:
             if error.sqlite_errorcode not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                 raise
             path.unlink(missing_ok=True)
-            return _measure(path, files, score_size, on_progress)
+            path.with_name(_LOOKS_FILE).unlink(missing_ok=True)
+            return _measure(_Index(path, score_size, looks), files, on_progress)
     except (sqlite3.DatabaseError, OSError) as error:
         raise InputError(
             f"The blur index {path} cannot be used: {error}. "
@@ -80,9 +87,9 @@ def measure(
 
 
 def _measure(
-    path: Path, files: list[str], score_size: int | None, on_progress: Callable[[int], object]
+    index: "_Index", files: list[str], on_progress: Callable[[int], object]
 ) -> list[Outcome]:
-    with closing(_Index(path, score_size)) as index:
+    with closing(index):
         outcomes: dict[str, Outcome | None] = {file: index.recall(file) for file in files}
         unknown = [file for file, outcome in outcomes.items() if outcome is None]
         known = len(files) - len(unknown)
@@ -94,12 +101,15 @@ def _measure(
 
 
 class _Index:
-    def __init__(self, path: Path, score_size: int | None) -> None:
-        self._score_size = score_size
+    def __init__(self, path: Path, score_size: int | None, looks: bool) -> None:
+        self._score_size, self._looks = score_size, looks
         self._lock = Lock()
         self._db = sqlite3.connect(path, timeout=120, check_same_thread=False)
         if self._db.execute("PRAGMA user_version").fetchone()[0] != FORMAT:
             self._db.executescript(_SCHEMA)
+        if looks:
+            self._db.execute("ATTACH ? AS thumbnails", (os.fsencode(path.with_name(_LOOKS_FILE)),))
+            self._db.execute(_LOOKS_SCHEMA)
 
     def close(self) -> None:
         with self._lock:
@@ -128,6 +138,7 @@ class _Index:
     def _read(self, file: str) -> tuple[str, str | None, Outcome]:
         # Imported here, since loading OpenCV takes longer than a whole cached run.
         from blur.images import UnreadableImage, decode, read_bytes
+        from blur.looks import look_of
         from blur.measures import blur_score
 
         stamp = _stamp(file)  # before the bytes, so that a change in between shows next time
@@ -141,10 +152,12 @@ class _Index:
             return file, stamp, Unreadable(str(error))
         height, width = pixels.shape[:2]
         score = blur_score(pixels, size=self._score_size)
-        return file, stamp, Measurement(digest, score, width, height, orientation)
+        look = look_of(pixels) if self._looks else b""
+        return file, stamp, Measurement(digest, score, width, height, orientation, look)
 
     def _find(self, condition: str, *values: object) -> Measurement | None:
-        query = f"SELECT {_COLUMNS} FROM images WHERE score_size = ? AND {condition}"
+        source = ", look FROM images JOIN looks USING (digest)" if self._looks else " FROM images"
+        query = f"SELECT {_COLUMNS}{source} WHERE score_size = ? AND {condition}"
         with self._lock:
             rows = self._db.execute(query, (self._score_size or 0, *values)).fetchall()
         return Measurement(*rows[0]) if rows else None
@@ -153,8 +166,10 @@ class _Index:
         with self._lock, self._db:
             self._db.executemany(
                 f"REPLACE INTO images (score_size, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)",
-                [(self._score_size or 0, *measurement) for _, _, measurement in rows],
+                [(self._score_size or 0, *found[:5]) for _, _, found in rows],
             )
+            if looks := [(found.digest, found.look) for _, _, found in rows if found.look]:
+                self._db.executemany("INSERT OR IGNORE INTO looks VALUES (?, ?)", looks)
             self._db.executemany(
                 "REPLACE INTO files VALUES (?, ?, ?)",
                 [(os.fsencode(file), stamp, found.digest) for file, stamp, found in rows if stamp],

@@ -36,6 +36,7 @@ def as_json(checked: Checked) -> dict[str, Any]:
             split: {"images": len(frames), "boxes": count_boxes(frames).total()}
             for split, frames in checked.dataset.splits.items()
         },
+        "drawn": checked.drawn,
         "classes": checked.dataset.classes,
         "problems": [problem.as_json() for problem in checked.problems],
     }
@@ -46,7 +47,16 @@ def _check(options: Options) -> None:
         checked = check_dataset(options.path, options.dataset)
     except DatasetError as error:
         if options.json:
-            print(json.dumps({"splits": {}, "classes": [], "problems": [error.problem.as_json()]}))
+            print(
+                json.dumps(
+                    {
+                        "splits": {},
+                        "drawn": [],
+                        "classes": [],
+                        "problems": [error.problem.as_json()],
+                    }
+                )
+            )
         raise
     print(json.dumps(as_json(checked), indent=2) if options.json else printable(checked.summary()))
     checked.usable()

@@ -21,6 +21,7 @@ def coco_document(
             {"id": frame.id, "file_name": frame.name, "width": frame.width, "height": frame.height}
             | {"blur_score": frame.score, "digest": frame.digest}
             | ({} if frame.group is None else {"group": frame.group})
+            | ({} if frame.unit is None else {"unit": frame.unit})
             for frame in frames
         ],
         # From 1: pycocotools takes the id 0 for "no match".
@@ -68,6 +69,7 @@ def read_annotations(documents: Mapping[Any, dict[str, Any]], root: Path) -> Dat
                 score=image["blur_score"],
                 boxes=tuple(boxes[image["id"]]),
                 group=image.get("group"),
+                unit=image.get("unit"),
             )
             for image in document["images"]
         )

@@ -36,6 +36,8 @@ class Frame(NamedTuple):
     score: float
     boxes: tuple[Box, ...]
     group: str | None = None
+    unit: str | None = None
+    """Shared by frames that are not independent of each other. None for a frame on its own."""
 
     @property
     def objects(self) -> list[Box]:

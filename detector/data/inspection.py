@@ -24,12 +24,12 @@ def usable_id(value: object) -> int:
 
 def inspect(
     listing: Listing, root: Path, score_size: int | None
-) -> dict[Split | None, list[Frame]]:
-    """Return the sound frames of each split, and add the problems found to `listing`."""
+) -> tuple[dict[Split | None, list[Frame]], dict[str, bytes]]:
+    """Return the sound frames of each split and their looks, and add problems to `listing`."""
     entries = _without_repeats(listing)
     with progress("Scoring", len(entries)) as show:
         paths = [os.path.join(root, entry.name) for entry in entries]
-        outcomes = measure(paths, score_size=score_size, on_progress=show)
+        outcomes = measure(paths, score_size=score_size, looks=True, on_progress=show)
     measured = []
     for entry, outcome in zip(entries, outcomes, strict=True):
         if isinstance(outcome, Measurement):
@@ -47,7 +47,7 @@ def inspect(
             size = image.width, image.height
             frame = Frame(usable_id(entry.id), entry.name, *size, image.digest, image.score, kept)
             splits.setdefault(entry.split, []).append(frame)
-    return splits
+    return splits, {image.digest: image.look for _, image in measured}
 
 
 def _without_repeats(listing: Listing) -> list[Entry]:

@@ -1,7 +1,7 @@
 """Reading a dataset whole: annotations, images, classes and splits."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -23,10 +23,10 @@ from detector.data.dataset import (
     tally,
 )
 from detector.data.inspection import NO_ID, inspect
-from detector.data.problems import BAD_IMAGE_KINDS, Kind, Problem, describe
+from detector.data.problems import BAD_IMAGE_KINDS, LEAK_KINDS, Kind, Problem, describe
 from detector.data.readers import dataset_folder, read_listing
 from detector.data.readers.listing import Listing
-from detector.data.splits import draw_splits, find_leaks, grouper
+from detector.data.splits import draw_splits
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +44,8 @@ class DataOptions:
     expression on the name, such as `^(p[0-9]+)_`."""
     split_seed: int = 0
     """Seeds the splits that the dataset lacks."""
+    resplit: bool = False
+    """Pool the dataset's own splits, and draw them anew."""
     score_size: int | None = None
     """Score every image with its longer side scaled to this many pixels."""
     skip_bad_images: bool = False
@@ -55,13 +57,15 @@ class DataOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class Checked:
-    """A dataset without its bad images, and all that was found on the way."""
+    """A dataset as it was read, without its bad images, and all that was found on the way."""
 
     path: Path
     dataset: Dataset
+    copies: frozenset[str]
+    """The training frames that are copies of held-out ones."""
     format: str
     drawn: tuple[Split, ...]
-    """The splits that the dataset lacked."""
+    """The splits that were drawn."""
     problems: tuple[Problem, ...]
     skip_bad_images: bool
     roots: frozenset[Path]
@@ -74,7 +78,7 @@ class Checked:
         return [problem for problem in self.problems if problem.kind in kinds]
 
     def usable(self) -> Dataset:
-        """The dataset, or an error that lists all that stops a run."""
+        """The dataset to train on, or an error that lists all that stops a run."""
         if bad_images := [p for p in self.stoppers if p.kind in BAD_IMAGE_KINDS]:
             raise InputError(
                 f"{self.dataset.root} has bad images or labels. Mend them, or go on without them "
@@ -82,7 +86,7 @@ class Checked:
             )
         for problem in self.stoppers:
             raise InputError(f"{problem.file}: {problem.message}")
-        return self.dataset
+        return _without(self.dataset, self.copies)
 
     def refuse_inside(self, out: Path, flag: str) -> None:
         """An output may lie in the dataset's folder only in a new folder of its own."""
@@ -94,22 +98,31 @@ class Checked:
         """Table 1, then the problems that do not stop a run."""
         notes = [str(split_table(self.dataset, self.format))]
         if self.drawn:
-            notes.append(
-                f"Drawn with --split-seed, as the dataset has none: {', '.join(self.drawn)}."
-            )
+            notes.append(f"Drawn with --split-seed, in whole units: {', '.join(self.drawn)}.")
         stoppers = set(self.stoppers)
         notes.append(describe((p for p in self.problems if p not in stoppers), examples=5))
+        if not self.drawn and any(problem.kind in LEAK_KINDS for problem in self.problems):
+            notes.append("--resplit draws the splits anew, with each video or group on one side.")
         return "\n\n".join(filter(None, notes))
 
 
 def check_dataset(path: Path, options: DataOptions) -> Checked:
-    group_of = grouper(options.group_by) if options.group_by else None
+    from detector.data import resemblance, units  # with OpenCV, which --help need not load
+
+    group_of = units.grouper(options.group_by) if options.group_by else lambda name: None
     listing, root = read_listing(path, Path(options.images) if options.images else None)
     rename_classes(listing, options.merge, options.drop)
-    found = inspect(listing, root, options.score_size)
-    if group_of:
-        found = {s: [f._replace(group=group_of(f.name)) for f in found[s]] for s in found}
-    splits, drawn = _complete(found, listing, options.split_seed)
+    found, looks = inspect(listing, root, options.score_size)
+    by_name = {
+        f.name: f._replace(group=group_of(f.name)) for frames in found.values() for f in frames
+    }
+    neighbours = resemblance.find_neighbours(list(by_name.values()), looks)
+    unit_of = units.find_units(list(by_name.values()), neighbours, looks)
+    found = {
+        split: [f._replace(group=by_name[f.name].group, unit=unit_of.get(f.name)) for f in frames]
+        for split, frames in found.items()
+    }
+    splits, drawn = _complete(found, listing, options)
     if "test" in splits and not count_boxes(splits["test"]):
         listing.report(Kind.unused_split, "test", "it has no box, so nothing can be tested on it")
         del splits["test"]
@@ -120,6 +133,9 @@ def check_dataset(path: Path, options: DataOptions) -> Checked:
         category_ids=assign_ids(names, listing.category_ids),
         synthetic=listing.synthetic,
     )
+    copies = list(units.copies_in_training(dataset.splits, looks))
+    usable = _without(dataset, copied := frozenset(problem.file for problem in copies))
+    leaks = units.find_leaks(usable.splits, neighbours, looks)
     roots = {root, dataset_folder(path)}
     tops = {
         file.partition("/")[0]
@@ -130,9 +146,10 @@ def check_dataset(path: Path, options: DataOptions) -> Checked:
     return Checked(
         path=path,
         dataset=dataset,
+        copies=copied,
         format=listing.format,
         drawn=drawn,
-        problems=(*listing.problems, *find_leaks(dataset.splits), *_gaps(dataset, path)),
+        problems=(*listing.problems, *copies, *leaks, *_gaps(usable, path, len(copies))),
         skip_bad_images=options.skip_bad_images,
         roots=frozenset(root.resolve() for root in roots),
         folders=frozenset(
@@ -151,7 +168,7 @@ def split_table(dataset: Dataset, kind: str) -> Table:
 
 
 def _complete(
-    found: dict[Split | None, list[Frame]], listing: Listing, seed: int
+    found: dict[Split | None, list[Frame]], listing: Listing, options: DataOptions
 ) -> tuple[dict[Split, list[Frame]], tuple[Split, ...]]:
     """Settle which of the supplied splits stand, and draw validation and test where needed."""
     supplied: dict[Split, list[Frame]] = {}
@@ -164,15 +181,26 @@ def _complete(
     loose = found.get(None, [])
     # A split whose images are all bad is still a split: others must not be drawn in its place.
     declared = (listing.named_splits | {entry.split for entry in listing.entries}) - set(found)
-    if len(supplied) + len(declared - {None}) <= 1:
-        everything = [frame for frames in (*supplied.values(), loose) for frame in frames]
-        splits = draw_splits(everything, ["val", "test"], seed) if everything else {}
+    named, seed = {*supplied, *declared} - {None}, options.split_seed
+    if loose and named and "train" not in named:  # what the others leave is for training
+        supplied["train"], loose = loose, []
+        named.add("train")
+    if options.resplit or len(named) <= 1:
+        pooled = {frame.name: frame for frames in (*supplied.values(), loose) for frame in frames}
+        splits = draw_splits(list(pooled.values()), ["val", "test"], seed) if pooled else {}
         return splits, tuple(split for split in splits if split != "train")
     for frame in loose:
         listing.report(Kind.unlisted_image, frame.name, "it is in no split's folder")
-    if "train" in supplied and "val" not in {*supplied, *declared}:
+    if "train" in supplied and "val" not in named:
         return supplied | draw_splits(supplied["train"], ["val"], seed), ("val",)
     return supplied, ()
+
+
+def _without(dataset: Dataset, copies: frozenset[str]) -> Dataset:
+    if not copies:
+        return dataset
+    kept = tuple(frame for frame in dataset.splits["train"] if frame.name not in copies)
+    return replace(dataset, splits={**dataset.splits, "train": kept})
 
 
 def _numbered(frames: Sequence[Frame]) -> Frames:
@@ -184,11 +212,14 @@ def _numbered(frames: Sequence[Frame]) -> Frames:
     return tuple(frame._replace(id=number) for number, frame in enumerate(ordered, 1))
 
 
-def _gaps(dataset: Dataset, path: Path) -> Iterator[Problem]:
+def _gaps(dataset: Dataset, path: Path, copies: int) -> Iterator[Problem]:
     for split in SPLITS:
         frames = dataset.splits.get(split, ())
         boxes = count_boxes(frames)
-        if not boxes and split != "test":
+        if not boxes and split == "train" and copies:
+            message = "its labelled training frames are all copies of held-out ones. Use --resplit."
+            yield Problem(Kind.bad_dataset, str(path), message)
+        elif not boxes and split != "test":
             yield Problem(
                 Kind.bad_dataset,
                 str(path),

@@ -29,7 +29,10 @@ class Kind(Enum):
     no_label_file = "Images with no label file, taken as empty frames"
     unused_file = "Annotation files not read"
     unused_split = "Splits not used"
-    copy_across_splits = "Copies of an image in another split, which flatter AP"
+    copy_across_splits = "Copies of an image in another split (those in training are left out)"
+    neighbour_across_splits = (
+        "Held-out frames whose neighbour in a video is trained on, which flatters AP"
+    )
     group_across_splits = "Groups in more than one split, which flatter AP"
     class_missing = "Classes missing from a split"
 
@@ -43,6 +46,7 @@ BAD_IMAGE_KINDS = frozenset(
         Kind.bad_label,
     }
 )
+LEAK_KINDS = (Kind.neighbour_across_splits, Kind.group_across_splits)
 
 
 class Problem(NamedTuple):

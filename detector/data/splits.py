@@ -1,116 +1,107 @@
-"""Drawing the splits that a dataset lacks, and finding leaks between those it has."""
+"""Drawing the splits that a dataset lacks.
 
-import math
-import posixpath
-import random
-import re
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+Each unit draws its own lots from its content, so a new image moves next to no other.
+"""
 
-from blur.support.errors import InputError
+from collections import Counter
+from collections.abc import Sequence
+from itertools import product
+from typing import NamedTuple
+
+from blur.support.files import digest_of
 from blur.support.values import grouped
-from detector.data.dataset import SPLITS, Frame, Split
-from detector.data.problems import Kind, Problem
-from detector.data.readers.names import natural_order, own_folders
+from detector.data.dataset import Frame, Split
+from detector.data.readers.names import natural_order
 
 PAPER_SHARES: dict[Split, float] = {"train": 0.80, "val": 0.11, "test": 0.09}
-# About four runs for validation and three for test; at most an hour of frames 15 s apart.
-_RUNS = 36
-_LONGEST_RUN = 240
+_STRETCHES = 36
+_ANY_BOX = None
 
 
-def grouper(rule: str) -> Callable[[str], str]:
-    """Turn `--group-by` into a function from an image's name to its group."""
-    if re.fullmatch(r"-?[1-9][0-9]?", rule):
-        return lambda name: _folder_at(name, int(rule))
-    try:
-        pattern = re.compile(rule)
-    except re.error as error:
-        raise InputError(
-            f"--group-by {rule} is not a folder level or a pattern: {error}."
-        ) from error
-
-    def matched(name: str) -> str:
-        match = pattern.search(posixpath.basename(name)) or pattern.search(name)
-        if match is None:
-            raise InputError(f"--group-by {rule} does not match {name}. It must match every image.")
-        return match[1 if pattern.groups else 0] or ""
-
-    return matched
+class _Unit(NamedTuple):
+    frames: list[Frame]
+    classes: set[str | None]
+    lots: dict[Split, str]
 
 
 def draw_splits(
     frames: Sequence[Frame], wanted: Sequence[Split], seed: int
 ) -> dict[Split, list[Frame]]:
-    """Deal whole groups, or else runs of neighbours, into `wanted`. The rest is for training."""
+    """Deal whole units into `wanted`, in the paper's proportions. The rest is for training."""
     ordered = sorted(frames, key=lambda frame: natural_order(frame.name))
-    units = _groups(ordered) if ordered[0].group is not None else _runs(ordered)
-    random.Random(seed).shuffle(units)
     whole = PAPER_SHARES["train"] + sum(PAPER_SHARES[split] for split in wanted)
-    splits: dict[Split, list[Frame]] = {}
-    for split in wanted:
-        if len(units) > 1:
-            splits[split], units = _take(units, len(frames) * PAPER_SHARES[split] / whole)
-    return {"train": [frame for unit in units for frame in unit], **splits}
+    targets = {split: len(frames) * PAPER_SHARES[split] / whole for split in wanted}
+    units = list(grouped(ordered, lambda frame: frame.unit or frame.name).values())
+    splits = _deal(units, targets, seed)
+    is_starved = any(len(splits.get(split, ())) < target // 3 for split, target in targets.items())
+    if is_starved and ordered[0].group is None:
+        splits = _deal([part for unit in units for part in _cut(unit, len(frames))], targets, seed)
+    return splits
 
 
-def find_leaks(splits: Mapping[Split, Sequence[Frame]]) -> Iterator[Problem]:
-    first_copy: dict[str, tuple[Split, str]] = {}
-    splits_of_group: dict[str, dict[Split, str]] = defaultdict(dict)
-    for split in SPLITS:
-        for frame in splits.get(split, ()):
-            first_split, name = first_copy.setdefault(frame.digest, (split, frame.name))
-            if first_split != split:
-                message = f"in {split}, and the same as {name} in {first_split}"
-                yield Problem(Kind.copy_across_splits, frame.name, message)
-            if frame.group is not None:
-                splits_of_group[frame.group].setdefault(split, frame.name)
-    for group, examples in splits_of_group.items():
-        if len(examples) > 1:
-            message = f"its group {group} is in {' and '.join(examples)}"
-            yield Problem(Kind.group_across_splits, list(examples.values())[-1], message)
+def _cut(unit: list[Frame], total: int) -> list[list[Frame]]:
+    """When nearly all is one video, it is cut into stretches, at places that its frames choose."""
+    length = 2 ** (total // _STRETCHES).bit_length()
+    parts = [[unit[0]]]
+    for frame in unit[1:]:
+        if len(parts[-1]) >= 2 * length or int(digest_of(frame.digest.encode()), 16) % length == 0:
+            parts.append([])
+        parts[-1].append(frame)
+    return parts
 
 
-def _folder_at(name: str, level: int) -> str:
-    folders = own_folders(name.split("/")[:-1])
-    if abs(level) > len(folders):
-        raise InputError(
-            f"--group-by {level}: {name} has no folder at that level (`images` and the splits' "
-            "folders do not count). Give a pattern on the name instead, such as '^(p[0-9]+)_'."
+def _deal(
+    parts: list[list[Frame]], targets: dict[Split, float], seed: int
+) -> dict[Split, list[Frame]]:
+    units = [_unit(frames, seed) for frames in parts]
+    places = _cover_classes(units, targets)
+    for split, target in targets.items():
+        count = sum(len(units[n].frames) for n, place in places.items() if place == split)
+        for n in sorted(range(len(units)), key=lambda n: units[n].lots[split]):
+            if n not in places and count + len(units[n].frames) / 2 < target:
+                places[n], count = split, count + len(units[n].frames)
+    splits: dict[Split, list[Frame]] = {split: [] for split in ("train", *targets)}
+    for n, unit in enumerate(units):
+        splits[places.get(n, "train")] += unit.frames
+    return {split: frames for split, frames in splits.items() if frames}
+
+
+def _unit(frames: list[Frame], seed: int) -> _Unit:
+    names: set[str | None] = {box.name for frame in frames for box in frame.objects}
+    name = frames[0].digest if frames[0].group is None else frames[0].group
+    lots = {split: digest_of(ascii((seed, split, name)).encode()) for split in PAPER_SHARES}
+    return _Unit(frames, names | {_ANY_BOX} if names else names, lots)
+
+
+def _cover_classes(units: Sequence[_Unit], targets: dict[Split, float]) -> dict[int, Split]:
+    """Give each split a unit of every class that has enough. A rarer class goes to training."""
+    splits: list[Split] = ["train", *targets]
+    members = grouped(
+        ((name, n) for n, u in enumerate(units) for name in u.classes), lambda m: m[0]
+    )
+    free = Counter({name: len(holders) for name, holders in members.items()})
+    needs = {n: splits[:] if n is _ANY_BOX or free[n] >= len(splits) else splits[:1] for n in free}
+    places: dict[int, Split] = {}
+
+    def cost(n: int, split: Split) -> tuple[int, float, str]:
+        """First the classes that it leaves short, and then how badly its size fits."""
+        unit = units[n]
+        short = sum(
+            split not in needs[name] and free[name] <= len(needs[name]) for name in unit.classes
         )
-    return "/".join(folders[:level]) if level > 0 else folders[level]
+        misfit = (
+            max(0, len(unit.frames) - targets[split]) if split in targets else -len(unit.frames)
+        )
+        return short, misfit, unit.lots[split]
 
-
-def _runs(ordered: Sequence[Frame]) -> list[list[Frame]]:
-    """A copy joins the run of its first occurrence."""
-    length = min(_LONGEST_RUN, max(math.ceil(len(ordered) / _RUNS), 2 if len(ordered) >= 16 else 1))
-    run_of: dict[str, int] = {}
-    for position, frame in enumerate(ordered):
-        run_of.setdefault(frame.digest, position // length)
-    return list(grouped(ordered, lambda frame: run_of[frame.digest]).values())
-
-
-def _groups(ordered: Sequence[Frame]) -> list[list[Frame]]:
-    """Groups that share a copy are dealt as one."""
-    from scipy.cluster.hierarchy import DisjointSet
-
-    joined = DisjointSet(frame.group for frame in ordered)
-    group_of: dict[str, str | None] = {}
-    for frame in ordered:
-        joined.merge(frame.group, group_of.setdefault(frame.digest, frame.group))
-    return list(grouped(ordered, lambda frame: joined[frame.group]).values())
-
-
-def _take(units: list[list[Frame]], target: float) -> tuple[list[Frame], list[list[Frame]]]:
-    """Take each unit that brings the count nearer to `target`, and at least one."""
-    taken: list[Frame] = []
-    left = []
-    for unit in units:
-        if len(taken) + len(unit) / 2 < target:
-            taken += unit
-        else:
-            left.append(unit)
-    if not taken:
-        taken = min(left, key=len)
-        left.remove(taken)
-    return taken, left
+    rarest_first = sorted(members, key=lambda name: (name is not _ANY_BOX, free[name], name or ""))
+    # Some box in every split comes first, then every class in training, then the rest.
+    turns = (rarest_first[:1], splits), (rarest_first, splits[:1]), (rarest_first, splits[1:])
+    for name, split in (pair for turn in turns for pair in product(*turn)):
+        if split in needs[name] and (offered := [n for _, n in members[name] if n not in places]):
+            chosen = min((cost(n, split), n) for n in offered)[1]
+            places[chosen] = split
+            for held in units[chosen].classes:
+                free[held] -= 1
+                needs[held] = [other for other in needs[held] if other != split]
+    return places

@@ -1,4 +1,3 @@
-from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -6,39 +5,91 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from blur.support.errors import InputError
-from detector.data.dataset import Frame
-from detector.data.splits import draw_splits, grouper
+from detector.data.dataset import Box, Frame, count_boxes
+from detector.data.splits import draw_splits
+from detector.data.units import grouper
 from tests.support.exports import CLEAN, WRITERS, Photo, check, kinds, write_coco, write_yolo
 from tests.support.images import write
 
 BOX = [("food", 1, 1, 9, 9)]
+HELD_OUT = ["val", "test"]
 
 
-def frame(number, digest=None, group=None):
-    return Frame(number, f"frame{number}.jpg", 8, 8, str(digest or -number), 1.0, (), group)
+def frame(number, unit=None, classes=("food",)):
+    boxes = tuple(Box(str(name), 1, 1, 5, 5) for name in classes)
+    return Frame(number, f"frame{number}.jpg", 8, 8, str(number), 1.0, boxes, unit=unit)
 
 
-@given(st.integers(200, 3000), st.integers(0, 99))
-def test_drawn_splits_are_runs_in_the_papers_proportions(count, seed):
-    splits = draw_splits([frame(n) for n in range(count)], ["val", "test"], seed)
-    shares = [len(frames) / count for frames in splits.values()]
-    assert shares == pytest.approx([0.80, 0.11, 0.09], abs=0.03)
-    side = {frame.id: split for split, frames in splits.items() for frame in frames}
-    assert sorted(side) == list(range(count))
-    assert sum(side[a] != side[b] for a, b in pairwise(range(count))) <= 16
+def sides(frames, seed=0):
+    return {
+        f.id: split for split, side in draw_splits(frames, HELD_OUT, seed).items() for f in side
+    }
 
 
-@given(st.lists(st.tuples(st.integers(1, 200), st.integers(0, 12)), min_size=3), st.booleans())
-def test_copies_and_groups_stay_on_one_side(drawn, grouped):
-    frames = [
-        frame(n, digest, str(group) if grouped else None) for n, (digest, group) in enumerate(drawn)
-    ]
-    splits = draw_splits(frames, ["val", "test"], 0)
-    assert splits == draw_splits(frames[::-1], ["val", "test"], 0)
-    assert sum(map(len, splits.values())) == len(frames)
-    for field in ["digest", "group"][: 1 + grouped]:
-        sides = [{getattr(frame, field) for frame in side} for side in splits.values()]
-        assert sum(map(len, sides)) == len(set().union(*sides))
+@given(st.integers(200, 1000), st.integers(1, 8), st.integers(0, 99))
+def test_whole_units_are_dealt_in_the_papers_proportions(count, size, seed):
+    frames = [frame(n, str(n // size)) for n in range(count)]
+    splits = draw_splits(frames, HELD_OUT, seed)
+    assert splits == draw_splits(frames[::-1], HELD_OUT, seed)
+    assert [len(side) / count for side in splits.values()] == pytest.approx(
+        [0.80, 0.11, 0.09], abs=0.04
+    )
+    units = [{frame.unit for frame in side} for side in splits.values()]
+    assert sum(map(len, units)) == len(set().union(*units))
+    assert sum(map(len, splits.values())) == count
+
+
+@given(st.lists(st.integers(1, 12), min_size=3, max_size=30), st.integers(0, 99))
+def test_every_split_gets_every_class_that_has_enough_units(counts, seed):
+    names = [name for name, count in enumerate([*counts, 3]) for _ in range(count)]
+    splits = draw_splits([frame(n, None, [name]) for n, name in enumerate(names)], HELD_OUT, seed)
+    assert len(count_boxes(splits["train"])) == len(counts) + 1
+    for split in HELD_OUT:
+        assert {str(n) for n, count in enumerate(counts) if count >= 3} <= count_boxes(
+            splits[split]
+        ).keys()
+
+
+def test_classes_that_share_frames_reach_every_split():
+    rare = [frame(n, None, [f"a{n // 3}", f"b{n % 3}"]) for n in range(9)]
+    for seed in range(20):
+        splits = draw_splits([*rare, *map(frame, range(9, 100))], HELD_OUT, seed)
+        assert min(len(count_boxes(side)) for side in splits.values()) >= 5
+        assert len(count_boxes(splits["train"])) == 7
+
+
+@given(st.integers(100, 400), st.integers(0, 99))
+def test_a_new_image_moves_next_to_no_other(count, seed):
+    frames = [frame(n, None, [n % 5]) for n in range(1, count)]
+    before, after = sides(frames, seed), sides([frame(0, None, [1]), *frames], seed)
+    assert sum(after[n] != side for n, side in before.items()) <= 3
+
+
+def test_three_videos_stay_whole_and_the_longest_is_trained_on():
+    frames = [frame(n, "abbccc"[n // 50]) for n in range(300)]
+    splits = draw_splits(frames, HELD_OUT, 0)
+    assert [{frame.unit for frame in side} for side in splits.values()] == [{"c"}, {"a"}, {"b"}]
+
+
+def test_one_long_video_is_cut_into_stretches():
+    side = sides([frame(n, "video") for n in range(1000)])
+    assert [list(side.values()).count(split) for split in HELD_OUT] == pytest.approx(
+        [110, 90], abs=25
+    )
+    assert sum(side[n] != side[n + 1] for n in range(999)) < 30
+
+
+@pytest.mark.parametrize("supplied", HELD_OUT)
+def test_frames_beside_a_supplied_split_are_for_training(tmp_path, supplied):
+    loose, held = ([Photo(f"{start}{n}", BOX) for n in range(20)] for start in "lh")
+    write_yolo(tmp_path, {"train": loose, supplied: held}).joinpath("data.yaml").unlink()
+    for path in list(tmp_path.glob("*/train/*")):
+        path.rename(path.parents[1] / path.name)
+    splits = check(tmp_path).usable().splits
+    assert {frame.name for frame in splits[supplied]} == {
+        f"images/{supplied}/h{n}.jpg" for n in range(20)
+    }
+    assert sum(map(len, splits.values())) == 40
 
 
 def test_group_rules():
@@ -70,7 +121,7 @@ def test_leaks_between_supplied_splits_are_reported(tmp_path):
     write(write_coco(tmp_path, splits) / "val/p3_a.jpg", splits["train"][1].jpeg)
     checked = check(tmp_path, group_by="^(p[0-9])_")
     assert kinds(checked) == ["copy_across_splits", "group_across_splits"]
-    assert [problem.file for problem in checked.problems] == ["val/p3_a.jpg", "val/p1_b.jpg"]
+    assert [problem.file for problem in checked.problems] == ["train/p2_a.jpg", "val/p1_b.jpg"]
 
 
 def test_a_test_split_with_no_box_is_no_test(tmp_path):
