@@ -163,13 +163,14 @@ class _Index:
         return Measurement(*rows[0]) if rows else None
 
     def _save(self, rows: list[tuple[str, str | None, Measurement]]) -> None:
+        if looks := [(found.digest, found.look) for _, _, found in rows if found.look]:
+            with self._lock, self._db:  # apart, or processes would each hold one file's lock
+                self._db.executemany("INSERT OR IGNORE INTO looks VALUES (?, ?)", looks)
         with self._lock, self._db:
             self._db.executemany(
                 f"REPLACE INTO images (score_size, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)",
                 [(self._score_size or 0, *found[:5]) for _, _, found in rows],
             )
-            if looks := [(found.digest, found.look) for _, _, found in rows if found.look]:
-                self._db.executemany("INSERT OR IGNORE INTO looks VALUES (?, ?)", looks)
             self._db.executemany(
                 "REPLACE INTO files VALUES (?, ?, ?)",
                 [(os.fsencode(file), stamp, found.digest) for file, stamp, found in rows if stamp],

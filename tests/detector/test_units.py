@@ -1,4 +1,5 @@
 import json
+from contextlib import ExitStack
 
 import cv2
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 
 from blur.support.errors import InputError
 from detector.check import main
+from tests.support.commands import background, command
 from tests.support.exports import check, kinds
 from tests.support.footage import photo, video, write_frames
 
@@ -118,3 +120,13 @@ def test_a_group_is_the_unit_where_it_is_given(tmp_path):
 def test_real_unrelated_photos_stay_single_units(real_data, name):
     checked = check(real_data / name)
     assert (kinds(checked), {frame.unit for frame in everything(checked.usable())}) == ([], {None})
+
+
+def test_checks_that_run_at_once_share_the_index(real_data, tmp_path):
+    words = command("detector.check", real_data / "food")
+    with ExitStack() as stack:
+        checks = [
+            stack.enter_context(background(words, env={"XDG_CACHE_HOME": str(tmp_path)}))
+            for _ in range(3)
+        ]
+        assert [process.wait(100) for process in checks] == [0] * 3
