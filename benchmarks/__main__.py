@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import demo, gpu, scale, scoring, steps, sweeps
+from benchmarks import calibration, demo, gpu, scale, scoring, steps, sweeps
 
 BENCHMARKS = {
     "scoring": scoring.run,
@@ -13,6 +13,7 @@ BENCHMARKS = {
     "scale": scale.run,
     "predict": scale.run_predict,
     "demo": demo.run,
+    "calibration": calibration.run,
     "sharing": sweeps.run_sharing,
     "sweep": sweeps.run,
 }

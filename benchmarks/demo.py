@@ -20,7 +20,7 @@ def run(folder: Path) -> None:
     alone = median(_start_alone(folder / f"alone{number}") for number in range(3))
     running = {"BT=": 0, "Testing": 0}
     outside = testing = before = 0.0
-    for now, line in timed_lines("-msweep.run", "--out=demo", folder=folder):
+    for now, line in timed_lines("-msweep.run", "--grid=0:20:5", "--out=demo", folder=folder):
         outside += (now - before) * (not any(running.values()))
         testing += (now - before) * running["Testing"]
         for start in filter(line.startswith, running):

@@ -71,9 +71,8 @@ def run_sharing(folder: Path) -> None:
 def _sweep(data: Path, folder: Path, out: str, *flags: str) -> tuple[float, Any]:
     """Each in a folder of its own, so that it starts with no cache and no MLflow store."""
     (folder / out).mkdir()
-    cost = python(
-        "-msweep.run", "--data", data, "--preset=quick", "--out=run", *flags, folder=folder / out
-    )
+    flags = "--grid=0:20:5", "--seeds=1", "--preset=quick", "--out=run", *flags
+    cost = python("-msweep.run", "--data", data, *flags, folder=folder / out)
     return cost.seconds, json.loads((folder / out / "run/result.json").read_text())
 
 

@@ -7,11 +7,11 @@ from importlib import import_module
 from blur import __version__
 
 _VERBS = {
-    "run": ("sweep.run", "sweep the blur threshold, and test the winner"),
+    "run": ("sweep.run", "find out whether dropping blurry frames helps"),
     "check": ("detector.check", "show what is read from a dataset, and what is wrong with it"),
     "score": ("blur.score", "print each image's blur score"),
     "predict": ("detector.predict", "detect in new frames with a run's model"),
-    "export": ("sweep.export", "write the dataset as the winning threshold filters it"),
+    "export": ("sweep.export", "write the dataset as the advice filters it"),
     "report": ("sweep.report.__main__", "write a run's report again"),
 }
 

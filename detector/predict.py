@@ -42,7 +42,9 @@ class Options:
     out: Path
     """The folder for frames.csv, detections.json and unreadable.csv."""
     skip_blurry: bool = False
-    """Do not look at frames that score below the winning blur threshold, as the paper does."""
+    """Do not look at frames that score below the blur threshold, as the paper does."""
+    blur_threshold: float | None = None
+    """Frames below this score are blurry. Default: the sweep's advice, which is 0 to keep all."""
     draw: bool = False
     """Also save each frame, with its boxes drawn, under `pictures`."""
     batch_size: int = 8
@@ -63,15 +65,23 @@ def _predict(options: Options) -> None:
     from detector.serve.detector import Detector
 
     try:
-        detector = Detector(options.model, device=options.device)
+        detector = Detector(
+            options.model, device=options.device, blur_threshold=options.blur_threshold
+        )
         tally = _write_predictions(detector, folder, names, out, options)
     except OutOfMemoryError as error:
         raise WorkError("The GPU is full. Lower --batch-size, or use --device cpu.") from error
     synthetic = " The model was trained on synthetic data." if detector.config.synthetic else ""
-    say(
-        f"{counted(tally['frames'], 'frame')}: {tally['present']:,} present, {tally['blurry']:,} "
-        f"blurry, {tally['unreadable']:,} unreadable. See {options.out / 'frames.csv'}.{synthetic}"
+    counts = ", ".join(
+        f"{tally[kind]:,} {kind}" for kind in ("present", "blurry", "skipped", "unreadable")
     )
+    frames = counted(tally["frames"], "frame")
+    say(f"{frames}: {counts}. See {options.out / 'frames.csv'}.{synthetic}")
+    if bt := detector.config.blur_threshold:
+        source = "the model's threshold" if options.blur_threshold is None else "as you asked"
+        say(f"A frame counts as blurry below a score of {bt:.10g}, {source}.")
+    elif options.blur_threshold is None:
+        say("The sweep advised no cut, so no frame counts as blurry. --blur-threshold sets one.")
 
 
 def _write_predictions(
@@ -110,6 +120,7 @@ def _write_predictions(
                 continue
             frames(_row(name, outcome, config.classes))
             tally.update(present=int(bool(outcome.present)), blurry=int(outcome.blurry))
+            tally["skipped"] += outcome.present is None
             for detection in outcome.detections or ():
                 detections({**detection.as_coco(number, config.category_ids), "file_name": name})
             if options.draw and outcome.confident is not None:

@@ -1,11 +1,12 @@
 """`python -m sweep.export RUN --to DIR`"""
 
+import math
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from tyro.conf import Positional
+from tyro.conf import Positional, arg
 
 from blur.support.command import Command
 from blur.support.console import counted, say
@@ -14,18 +15,27 @@ from blur.support.spreadsheet import csv_rows, path_cell
 from blur.support.values import check_value
 
 Format = Literal["coco", "yolo"]
+Cut = float | Literal["winner"] | None
 
 
 def export_dataset(
-    run: str | Path, to: str | Path, *, format: Format = "coco", images: str | Path | None = None
+    run: str | Path,
+    to: str | Path,
+    *,
+    format: Format = "coco",
+    images: str | Path | None = None,
+    bt: Cut = None,
 ) -> None:
-    """Write the winner's training subset, with validation and test whole, to a new folder."""
+    """Write the training frames that the advice keeps, and the other splits whole."""
     from detector.data.readers import dataset_folder
     from detector.data.writers import write_coco, write_yolo
     from sweep.folder.claims import read_marker
     from sweep.outputs.finished import open_finished
 
     check_value("format", format, Format)
+    check_value("bt", bt, Cut)
+    if isinstance(bt, int | float) and not 0 <= bt < math.inf:
+        raise InputError(f"--bt {bt} is no blur score. Give 0 or more, or `winner`.")
     finished = open_finished(Path(run), Path(images) if images else None)
     dataset, marker, to = finished.dataset, read_marker(finished.folder), Path(to).resolve()
     if to.exists() and (not to.is_dir() or any(to.iterdir())):
@@ -33,7 +43,14 @@ def export_dataset(
     labels = dataset_folder(Path(marker.data)) if marker else dataset.root
     if any(to.is_relative_to(folder.resolve()) for folder in (dataset.root, labels)):
         raise InputError(f"{to} is inside the dataset, which is never changed. Give another --to.")
-    names, train = finished.selection(finished.winner.first), dataset.splits["train"]
+    assert finished.result.advice
+    if bt is None:
+        bt, why = finished.result.advice.bt, "as the sweep advises (--bt overrides that)"
+    elif isinstance(bt, str):
+        bt, why = finished.best.bt, "which is the winner's"
+    else:
+        why = "as --bt asks"
+    names, train = finished.kept_at(bt), dataset.splits["train"]
     kept = tuple(frame for frame in train if frame.name in names)
 
     to.mkdir(parents=True, exist_ok=True)
@@ -51,9 +68,10 @@ def export_dataset(
         for path in Path(scratch).iterdir():
             path.rename(to / path.name)
     synthetic, dropped = " (synthetic data)" if dataset.synthetic else "", len(train) - len(kept)
+    outcome = f"drops the {dropped:,} in dropped.csv" if dropped else "drops none"
     say(
-        f"Wrote {to}{synthetic}: BT={finished.best.bt} keeps "
-        f"{counted(len(kept), 'training image')}, and drops the {dropped:,} in dropped.csv."
+        f"Wrote {to}{synthetic} at BT={bt:.10g}, {why}. "
+        f"It keeps {counted(len(kept), 'training image')}, and {outcome}."
     )
     frames = (frame for frames in dataset.splits.values() for frame in frames)
     if format == "yolo" and any(box.crowd for frame in frames for box in frame.boxes):
@@ -62,7 +80,7 @@ def export_dataset(
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """Write the dataset as the winning threshold filters it."""
+    """Write the dataset as the sweep's advice filters it."""
 
     run: Positional[Path]
     """A finished run's folder."""
@@ -70,12 +88,16 @@ class Options:
     """A new or empty folder."""
     format: Format = "coco"
     """The format of the labels."""
+    bt: Annotated[Cut, arg(metavar="N|winner")] = None
+    """Drop the training frames below this score, or the winner's, whatever the advice."""
     images: Path | None = None
     """Where the dataset's folder is now, if it has moved."""
 
 
 def _export(options: Options) -> None:
-    export_dataset(options.run, options.to, format=options.format, images=options.images)
+    export_dataset(
+        options.run, options.to, format=options.format, images=options.images, bt=options.bt
+    )
 
 
 main = Command(Options, _export, "python -m sweep.export")

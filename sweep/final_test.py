@@ -1,10 +1,14 @@
 """TEST: the winner's one run on the test split, and the model that users get."""
 
+from itertools import compress
+
+import numpy as np
 from msgspec import Struct
 
 from blur.support.errors import WorkError
-from detector.data.dataset import Dataset
+from detector.data.dataset import Dataset, Frames
 from detector.metrics.coco import Metrics
+from detector.metrics.matches import Matches
 from detector.metrics.presence import (
     Figures,
     Level,
@@ -13,6 +17,7 @@ from detector.metrics.presence import (
     measurable_level,
 )
 from detector.serve.model_folder import ModelConfig, model_files
+from sweep.choice.advice import Advice
 from sweep.folder import Files, RunFolder
 from sweep.folder.records import Records
 from sweep.plan import Plan
@@ -42,16 +47,22 @@ class Best(Struct, frozen=True, kw_only=True, omit_defaults=True):
     presence: Presence
 
 
+class Skipping(Struct, frozen=True):
+    """What not looking at the frames below a threshold costs the winner, on validation."""
+
+    bt: Threshold
+    frames: int
+    frames_with_boxes: int
+    ap: float
+
+
 def run_final_test(winner: Cell, runner: Runner) -> Best:
     """Its first seed's model is the one that is tested, if there is a test split."""
     first, dataset = winner.first, runner.plan.dataset
-    trial, records = (
-        runner.plan.trainings[first.training],
-        runner.folder.records(first.training, dataset),
-    )
-    test = None
+    trial = runner.plan.trial_of(first.training)
+    records, test = runner.folders.run.records(trial.key, dataset), None
     if "test" in dataset.splits:
-        end = runner.finish([trial], "test")[trial.key]
+        end = runner.test(trial)
         if not (test := end.metrics):
             raise WorkError(f"The winner, {trial.name}, could not be tested. {end.cause}")
     return Best(
@@ -69,13 +80,22 @@ def run_final_test(winner: Cell, runner: Runner) -> Best:
     )
 
 
-def model_of(best: Best, plan: Plan, folder: RunFolder, score_size: int | None) -> Files:
-    dataset, training = plan.dataset, plan.trainings[best.training].training
+def cost_of_skipping(val: Frames, matches: Matches, bt: Threshold) -> Skipping:
+    skipped = np.array([frame.score < bt for frame in val])
+    with_boxes = sum(bool(frame.objects) for frame in compress(val, skipped))
+    ap = matches.only_in(~skipped).ap(np.ones((1, len(val)), np.int32))[0]
+    return Skipping(bt, int(skipped.sum()), with_boxes, float(ap))
+
+
+def model_of(
+    best: Best, advice: Advice, plan: Plan, folder: RunFolder, score_size: int | None
+) -> Files:
+    dataset, training = plan.dataset, plan.trial_of(best.training).training
     config = ModelConfig(
         architecture=training.recipe.architecture,
         classes=dataset.trained_classes,
         category_ids={name: dataset.category_ids[name] for name in dataset.trained_classes},
-        blur_threshold=best.bt,
+        blur_threshold=advice.bt,
         score_size=score_size,
         confidence=best.presence.confidence,
         synthetic=dataset.synthetic,

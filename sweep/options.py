@@ -15,6 +15,7 @@ from detector.recipe import Backbone, Optimizer, Precision, Preset, Schedule
 
 Budget = Literal["steps", "epochs"]
 MAX_SEEDS = 100
+SHARES = "0%:40%:10%"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,20 +99,22 @@ class Compute:
 
 @dataclass(frozen=True, kw_only=True)
 class Sweep:
-    """Train a detector at each blur threshold, choose by validation AP, and test the winner."""
+    """Find out whether dropping your blurry frames trains a better detector."""
 
     data: Annotated[Path | str | None, arg(metavar="PATH")] = None
     """A COCO, YOLO or VOC export. Default: $SWEEP_DATA, else a synthetic demo dataset."""
-    grid: str = "0:20:5"
-    """Thresholds, as start:stop:step or 0,7.5,30; or shares to drop, as 0%:40%:10%."""
+    grid: str = SHARES
+    """Shares of the training frames to drop, as start:stop:step; or scores, as 0:20:5 or 0,7.5."""
     out: Annotated[Path | str | None, arg(metavar="DIR")] = None
     """The run folder. Default: under runs/, named from the dataset and the recipe."""
     preset: Preset | None = None
     """Default: `paper` (ResNet-50, 150 epochs) for your data on GPUs, else `quick`."""
     budget: Budget = "steps"
     """`steps` gives every subset the full set's updates. `epochs` is the paper's protocol."""
-    seeds: int = 1
-    """Trainings at each threshold. A verdict needs 2 or more."""
+    seeds: Annotated[int | Literal["auto"], arg(metavar="N|auto")] = "auto"
+    """Trainings at each threshold. `auto` screens each with one, and then tests the leader."""
+    fresh_seeds: int = 3
+    """With --seeds auto, the further trainings that the leader and the unfiltered set each get."""
     control: bool = False
     """Beside each threshold, train on a random subset of the same size."""
     vary: Annotated[tuple[str, ...], arg(metavar="NAME=A,B ...")] = ()
@@ -119,7 +122,7 @@ class Sweep:
     early_stop: bool = False
     """Give up thresholds that trail a third or two thirds of the way through (ASHA)."""
     dry_run: bool = False
-    """Score the images and print the plan. Start no Ray, and train nothing."""
+    """Print the plan and what it will cost. Start no Ray, and write no run folder."""
     json: bool = False
     """Print result.json, and nothing else, on stdout."""
     no_pictures: bool = False
@@ -134,18 +137,21 @@ class Sweep:
 
     def __post_init__(self) -> None:
         check_fields(self)
-        if not 1 <= self.seeds <= MAX_SEEDS:
-            raise InputError(f"--seeds {self.seeds} is out of range. Give 1 to {MAX_SEEDS}.")
+        for name, least in (("seeds", 1), ("fresh_seeds", 2)):
+            if (value := getattr(self, name)) != "auto" and not least <= value <= MAX_SEEDS:
+                raise InputError(
+                    f"{flag(name)} {value} is out of range. Give {least} to {MAX_SEEDS}."
+                )
 
     @property
     def data_path(self) -> Path | None:
         path = self.data or os.environ.get("SWEEP_DATA")
         return Path(path).expanduser() if path else None
 
-    def command(self, preset: Preset) -> str:
+    def command(self, preset: Preset, program: str = "python -m sweep.run") -> str:
         """The command line that asks for this sweep, leaning on no default of this machine's."""
         pinned = replace(self, data=self.data_path, preset=preset, dry_run=False, json=False)
-        return shlex.join(["python", "-m", "sweep.run", *_arguments(pinned, Sweep())])
+        return f"{program} {shlex.join(_arguments(pinned, Sweep()))}"
 
 
 def _arguments(options: Any, defaults: Any) -> list[str]:

@@ -2,7 +2,8 @@
 
 import json
 import sys
-from contextlib import closing
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,13 @@ from blur.support.stored import to_json
 from detector.data.loading import check_dataset
 from detector.data.synthetic import demo_dataset
 from sweep.choice.verdict import judge
-from sweep.choice.winner import choose_winner
+from sweep.choice.winner import choose_winner, finalists
 from sweep.final_test import run_final_test
 from sweep.folder import MODEL, REPORT
 from sweep.folder.claims import claim
+from sweep.forecast import forecast
 from sweep.options import Sweep
-from sweep.outputs.result import Outcome, Result, make_result
+from sweep.outputs.result import Result, planned_result
 from sweep.outputs.text import describe_outcome, describe_plan
 from sweep.plan import make_plan
 from sweep.plan.arms import make_arms
@@ -28,7 +30,7 @@ from sweep.plan.recipes import check_recipe_flags, make_recipes
 from sweep.scores import score_frames
 from sweep.trials.job import Executor
 from sweep.trials.ray.executor import RayExecutor
-from sweep.trials.results import cells_of, trial_result
+from sweep.trials.results import TrialResult, cells_of
 from sweep.trials.runner import Runner
 
 
@@ -50,7 +52,8 @@ class Run:
 class TrialsFailed(WorkError):
     """Some trials failed for good. `result` holds their causes, and the others' figures."""
 
-    def __init__(self, result: dict[str, Any], causes: dict[str, str]) -> None:
+    def __init__(self, result: dict[str, Any], trials: Sequence[TrialResult]) -> None:
+        causes = {trial.name: trial.error for trial in trials if trial.error}
         listed = "".join(f"\n  {name}: {cause}" for name, cause in causes.items())
         super().__init__(
             f"No winner is named, since trials failed. Finished ones are kept.{listed}"
@@ -62,42 +65,43 @@ def run_sweep(sweep: Sweep, executor: Executor | None = None) -> Run:
     """Run a sweep, or the part of it that its run folder does not hold yet."""
     grid = parse_grid(sweep.grid)
     check_recipe_flags(sweep)
-    with closing(executor or RayExecutor(sweep.compute)) as executor:
-        # DATASET
+    with ExitStack() as stack:
+        executor = executor or RayExecutor(sweep.compute, is_dry_run=sweep.dry_run)
+        stack.callback(executor.close)
+        # DATASET and SCORES
         checked = check_dataset(sweep.data_path or demo_dataset(), sweep.dataset)
         dataset = checked.usable()
         _show(sweep, checked.summary())
-        # SCORES
         scores = score_frames(dataset)
         # PLAN
         arms = make_arms(dataset, scores, grid, control=sweep.control)
-        recipes = make_recipes(sweep, lambda: executor.have_gpus(may_connect=not sweep.dry_run))
-        plan = make_plan(dataset, arms, recipes, budget=sweep.budget, seeds=sweep.seeds)
-        planned = make_result(sweep, checked, plan, Outcome(list(map(trial_result, plan.trials))))
-        _show(sweep, describe_plan(plan, scores, planned))
+        recipes = make_recipes(sweep, len(dataset.splits["train"]), executor.have_gpus)
+        plan = make_plan(dataset, arms, recipes, sweep)
         out = folder_for(sweep, checked.path, recipes)
+        folders = stack.enter_context(claim(out, sweep, checked, plan))
+        clock = forecast(plan, folders, executor)
+        planned = planned_result(sweep, checked, plan, clock.estimate)
+        _show(sweep, describe_plan(plan, scores, planned))
         if sweep.dry_run:
             return Run(out, _as_json(planned))
         from sweep.publishing import Publisher  # with MLflow, which a dry run need not load
 
-        with (
-            claim(out, checked, plan) as folder,
-            Publisher(sweep, checked, plan, folder) as outputs,
-        ):
-            # TRIALS
-            runner = Runner(plan, folder, outputs.storage, executor, outputs.tracker.update)
-            trials = runner.train_all(early_stop=sweep.early_stop)
-            if failures := {plan.trainings[t.training].name: t.error for t in trials if t.error}:
-                raise TrialsFailed(_as_json(outputs.publish(trials)), failures)
-            # CHOICE, by validation alone
-            cells = cells_of(trials)
-            winner = choose_winner(cells)
-            verdict = judge(cells, dataset.splits["val"], runner.val_matches)
-            # TEST
-            best = run_final_test(winner, runner)
-            # OUTPUTS
-            result = outputs.publish(trials, best, verdict)
-    _show(sweep, f"{describe_outcome(result)}\n\n{outputs.directions()}")
+        # TRIALS: every arm, and then fresh seeds for the finalists
+        outputs = stack.enter_context(Publisher(sweep, checked, plan, folders, clock.estimate))
+        runner = Runner(plan, folders, executor, clock, outputs.tracker.update)
+        trials = runner.train(plan.first_stage, early_stop=sweep.early_stop)
+        if not any(trial.error for trial in trials):
+            trials += runner.train(plan.second_stage(finalists(cells_of(trials))))
+        if any(trial.error for trial in trials):
+            raise TrialsFailed(_as_json(outputs.publish(trials)), trials)
+        # CHOICE, by validation alone
+        cells = cells_of(trials)
+        winner = choose_winner(cells)
+        verdict = judge(cells, dataset.splits["val"], runner.val_matches, bool(plan.fresh_seeds))
+        # TEST and OUTPUTS
+        result = outputs.publish(trials, run_final_test(winner, runner), verdict)
+    clock.learn()
+    _show(sweep, f"{describe_outcome(result)}\n\n{outputs.directions(result)}")
     return Run(out, _as_json(result))
 
 

@@ -73,6 +73,7 @@ def test_installed_elsewhere_it_goes_from_labels_to_frames_csv(source, scenes, t
         scenes,
         "--grid",
         "0,20",
+        "--seeds=1",
         "--out",
         "run",
         "--json",

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import fields
 from numbers import Integral, Real
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from types import NoneType, UnionType
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from blur.support.errors import InputError
 
@@ -36,10 +37,15 @@ def check_fields(options: Any) -> None:
 
 
 def check_value(name: str, value: object, kind: Any) -> None:
-    if type(None) in get_args(kind):
-        if value is None:
+    if get_origin(kind) in (
+        Union,
+        UnionType,
+    ):  # a type, and then None or a word that may replace it
+        kind, *others = get_args(kind)
+        if any(
+            value is None if other is NoneType else value in get_args(other) for other in others
+        ):
             return
-        kind = get_args(kind)[0]
     if get_origin(kind) is Literal and value not in get_args(kind):
         raise InputError(f"{flag(name)} {value} is not one of {', '.join(get_args(kind))}.")
     accepted, wanted = _ACCEPTED.get(get_origin(kind) or kind, (object, ""))

@@ -40,6 +40,10 @@ class Frame(NamedTuple):
     """Shared by frames that are not independent of each other. None for a frame on its own."""
 
     @property
+    def unit_name(self) -> str:
+        return self.unit or self.name
+
+    @property
     def objects(self) -> list[Box]:
         return [box for box in self.boxes if not box.crowd]
 

@@ -77,6 +77,13 @@ class Checked:
         kinds = {Kind.bad_dataset, *(() if self.skip_bad_images else BAD_IMAGE_KINDS)}
         return [problem for problem in self.problems if problem.kind in kinds]
 
+    @property
+    def leaked(self) -> int:
+        """The validation frames whose group, or whose neighbour in a video, is trained on."""
+        groups = {frame.group for frame in self.dataset.splits["train"]} - {None}
+        named = {p.file for p in self.problems if p.kind == Kind.neighbour_across_splits}
+        return sum(f.group in groups or f.name in named for f in self.dataset.splits["val"])
+
     def usable(self) -> Dataset:
         """The dataset to train on, or an error that lists all that stops a run."""
         if bad_images := [p for p in self.stoppers if p.kind in BAD_IMAGE_KINDS]:

@@ -31,7 +31,7 @@ def draw_splits(
     ordered = sorted(frames, key=lambda frame: natural_order(frame.name))
     whole = PAPER_SHARES["train"] + sum(PAPER_SHARES[split] for split in wanted)
     targets = {split: len(frames) * PAPER_SHARES[split] / whole for split in wanted}
-    units = list(grouped(ordered, lambda frame: frame.unit or frame.name).values())
+    units = list(grouped(ordered, lambda frame: frame.unit_name).values())
     splits = _deal(units, targets, seed)
     is_starved = any(len(splits.get(split, ())) < target // 3 for split, target in targets.items())
     if is_starved and ordered[0].group is None:

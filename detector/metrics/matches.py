@@ -34,6 +34,12 @@ class Matches:
     def from_bytes(cls, data: bytes) -> "Matches":
         return cls(**np.load(io.BytesIO(data)))
 
+    def only_in(self, looked_at: NDArray[np.bool_]) -> "Matches":
+        """As if the other frames had been skipped, and so all of their boxes missed."""
+        kept = looked_at[self.frames]
+        arrays = {name: array[..., kept] for name, array in vars(self).items() if name != "boxes"}
+        return Matches(boxes=self.boxes, **arrays)
+
     def ap(self, weights: NDArray[np.int32]) -> NDArray[np.float64]:
         """AP for each row of `weights`, which says how often each frame counts. NaN with no box."""
         total, classes = np.zeros(len(weights)), np.zeros(len(weights))

@@ -72,12 +72,20 @@ def readable(outcome: Prediction | UnreadableImage, image: Image) -> Prediction:
 class Detector:
     """The model in a run's `model` folder, on a GPU if there is one."""
 
-    def __init__(self, folder: str | Path, *, device: Device = "auto") -> None:
+    def __init__(
+        self, folder: str | Path, *, device: Device = "auto", blur_threshold: float | None = None
+    ) -> None:
         check_value("device", device, Device)
         folder = Path(folder)
         if (folder / "model").is_dir():  # the run folder will do
             folder /= "model"
-        self.config = config = read_config(folder)
+        config = read_config(folder)
+        if blur_threshold is not None:
+            check_value("blur_threshold", blur_threshold, float)
+            if not blur_threshold >= 0:
+                raise InputError(f"--blur-threshold {blur_threshold} is no score. Give 0 or more.")
+            config = replace(config, blur_threshold=blur_threshold)
+        self.config = config
         if device == "cuda" and not torch.cuda.is_available():
             raise InputError("--device cuda: torch sees no GPU here. Use --device cpu.")
         if device == "auto":

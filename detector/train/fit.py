@@ -14,7 +14,7 @@ from detector.model.inference import detect_frames
 from detector.model.network import Pixels
 from detector.train.batches import training_batches
 from detector.train.trainer import Trainer
-from detector.train.training import NINTHS, Checkpoint, History, Training
+from detector.train.training import Checkpoint, History, Training, validation_steps
 
 # Under five minutes, with room for one slow step.
 _SECONDS_BETWEEN_CHECKPOINTS = 240
@@ -59,7 +59,7 @@ def fit(
     for loss in trainer.train(batches, steps=steps, micro_batch=micro_batch):
         history = history.after_step(loss, of=steps)
         ap = checkpoint = None
-        if validate_on and history.step in _validation_steps(training, validate_on):
+        if validate_on and history.step in validation_steps(training, validate_on):
             frames, ids = validate_on.splits["val"], validate_on.category_ids
             found = detect_frames(trainer.network, classes, frames, ids, load, micro_batch, threads)
             metrics = evaluate(frames, ids, found).metrics
@@ -71,10 +71,3 @@ def fit(
             checkpoint, saved_at = Checkpoint(history, trainer.snapshot()), now
         on_progress(Progress(history, ap, checkpoint))
     return trainer, history
-
-
-def _validation_steps(training: Training, dataset: Dataset) -> set[int]:
-    """At each third of training, or each ninth where that costs little. The end is scored apart."""
-    images_seen = training.steps * training.recipe.batch_size
-    stride = 1 if images_seen >= 50 * len(dataset.splits["val"]) else 3
-    return {training.steps * ninth // NINTHS for ninth in range(stride, NINTHS, stride)}

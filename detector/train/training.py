@@ -61,3 +61,10 @@ class History:
 class Checkpoint(NamedTuple):
     history: History
     snapshot: bytes
+
+
+def validation_steps(training: Training, dataset: Dataset) -> set[int]:
+    """At each third of training, or each ninth where that costs little. The end is scored apart."""
+    images_seen = training.steps * training.recipe.batch_size
+    stride = 1 if images_seen >= 50 * len(dataset.splits["val"]) else 3
+    return {training.steps * ninth // NINTHS for ninth in range(stride, NINTHS, stride)}

@@ -18,11 +18,11 @@ class WeightsFile(NamedTuple):
     digest: str
 
 
-def find_weights(weights: str, backbone: str) -> WeightsFile | None:
-    """Resolve `--weights`, downloading ImageNet's once. None is a random start."""
-    if weights == "none":
+def find_weights(weights: str, backbone: str, *, may_download: bool = True) -> WeightsFile | None:
+    """Resolve `--weights`, downloading ImageNet's once. None is a random start, or no download."""
+    path = _download(backbone, may_download) if weights == "imagenet" else os.path.abspath(weights)
+    if weights == "none" or path is None:
         return None
-    path = _download(backbone) if weights == "imagenet" else os.path.abspath(weights)
     if not os.path.isfile(path):
         raise InputError(f"--weights {weights}: no such file. Give a file, `imagenet` or `none`.")
     data = Path(path).read_bytes()
@@ -47,13 +47,15 @@ def parse_weights(path: str, data: bytes) -> dict[str, "Tensor"]:
         ) from error
 
 
-def _download(backbone: str) -> str:
+def _download(backbone: str, may_download: bool) -> str | None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     repository, file = f"timm/{backbone}.tv_in1k", "model.safetensors"
     if isinstance(cached := try_to_load_from_cache(repository, file), str):
         return cached
+    if not may_download:
+        return None
     say(f"Downloading the ImageNet weights {repository}.")
     try:
         return hf_hub_download(repository, file)

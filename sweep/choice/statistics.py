@@ -4,6 +4,7 @@ docs/method.md gives the reasoning.
 """
 
 import math
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -32,6 +33,8 @@ class Estimate(NamedTuple):
     gain: float
     low: float
     high: float
+    from_validation: float
+    """The validation set's share of the variance."""
 
 
 def resampling_weights(units: Sequence[Hashable]) -> NDArray[np.int32]:
@@ -42,14 +45,19 @@ def resampling_weights(units: Sequence[Hashable]) -> NDArray[np.int32]:
     return draws.astype(np.int32)[:, [numbers[unit] for unit in units]]
 
 
+def effective_count(units: Sequence[Hashable]) -> float:
+    """Kish's: how many units of equal size would say as much as these frames' do."""
+    return len(units) ** 2 / sum(size**2 for size in Counter(units).values())
+
+
 def seed_variance(arms: Sequence[Sequence[float]]) -> Variance:
     """Of one training's AP, pooled over `arms` that each hold their seeds' APs."""
     degrees = sum(len(arm) - 1 for arm in arms)
     return Variance(sum(len(arm) * float(np.var(arm)) for arm in arms) / degrees, degrees)
 
 
-def validation_variance(resampled_gains: Values, units: int) -> Variance:
-    """Of a gain, from its values on resamples of `units` frames or groups."""
+def validation_variance(resampled_gains: Values, units: float) -> Variance:
+    """Of a gain, from its values on resamples of so many `units`."""
     usable = resampled_gains[np.isfinite(resampled_gains)]
     return Variance(float(usable.var()) * units / (units - 1), units - 1)
 
@@ -67,12 +75,13 @@ def estimate(
     parts = [Variance(2 * between_seeds.value / seeds, between_seeds.degrees), validation]
     total = sum(part.value for part in parts)
     if total == 0:
-        return Estimate(gain, gain, gain)
+        return Estimate(gain, gain, gain, 0)
     degrees = 1 / sum((part.value / total) ** 2 / part.degrees for part in parts)  # Satterthwaite
     degrees = min(degrees, _AS_GOOD_AS_INFINITE)
     plain = float(stdtrit(degrees, 1 - _PLAIN_TAIL))
     picked = max(plain, dunnett_bound(best_of, degrees, _LOWER_TAIL / recipes))
-    return Estimate(gain, gain - picked * math.sqrt(total), gain + plain * math.sqrt(total))
+    error = math.sqrt(total)
+    return Estimate(gain, gain - picked * error, gain + plain * error, validation.value / total)
 
 
 def dunnett_bound(comparisons: int, degrees: float, tail: float) -> float:

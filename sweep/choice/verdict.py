@@ -2,20 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from statistics import fmean
 from typing import Literal
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from blur.support.values import grouped
-from detector.data.dataset import Frames
+from detector.data.dataset import Frames, count_boxes
 from detector.metrics.matches import Matches
 from sweep.choice import statistics
-from sweep.choice.winner import choose_winner
+from sweep.choice.winner import choose_winner, finalists
 from sweep.trials.results import Cell, Threshold
 
 Finding = Literal["helps", "hurts", "no_clear_effect", "untested"]
-Lack = Literal["seeds", "unfiltered", "filtering", "finished", "validation"]
+Lack = Literal["seeds", "unfiltered", "filtering", "finished", "validation", "boxes", "learning"]
+LEAST_UNITS, LEAST_BOXES, LEAST_AP = 5, 15, 1
 
 
 class Gain(Struct, frozen=True):
@@ -28,69 +31,97 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
     gain: float | None
     interval: tuple[float, float] | None
     bt: Threshold | None
-    """The leading candidate's, which the gain is of."""
+    """This, the arm and the measure are the leading candidate's, which the gain is of."""
+    arm: str | None
+    measure: str | None
+    units: int
+    """In the validation split."""
     lacks: Lack | None = None
     """Why it is untested."""
     over_control: Gain | None = None
     resampled: Literal["frames", "groups"] | None = None
+    screened: bool = False
+    from_validation: float | None = None
+    """The share of the gain's variance that no number of seeds would remove."""
     by_threshold: list[tuple[Threshold, float, float, float]] = []
-    """Each candidate with its gain, low and high."""
+    """Each candidate that has as many seeds as the leader, with its gain, low and high."""
     sentence: str = ""
 
 
-def judge(cells: Sequence[Cell], val: Frames, matches_of: Callable[[str], Matches]) -> Verdict:
-    """Within the winning recipe. Arms that share their trainings count once."""
-    recipe = choose_winner(cells).first.varied
-    same_recipe = [cell for cell in cells if cell.first.varied == recipe]
-    distinct = [same[0] for same in grouped(same_recipe, lambda cell: cell.keys).values()]
-    baseline = next((c for c in distinct if c.first.role == "baseline" and c.aps), None)
-    # Those that were stopped early had their chance to look best, so they count as entered.
+def validation_lack(val: Frames) -> Lack | None:
+    """What keeps this split from ever giving a verdict."""
+    with_boxes = [frame.unit_name for frame in val if frame.objects]
+    if round(statistics.effective_count(with_boxes)) < LEAST_UNITS:
+        return "validation"
+    return "boxes" if count_boxes(val).total() < LEAST_BOXES else None
+
+
+def judge(
+    cells: Sequence[Cell], val: Frames, matches_of: Callable[[str], Matches], screened: bool = False
+) -> Verdict:
+    """Within the winning recipe. If the first seed `screened` the arms, it is not in the gain."""
+    recipe, units = choose_winner(cells).first.varied, [frame.unit_name for frame in val]
+    same_recipe = (cell for cell in cells if cell.first.varied == recipe)
+    # Arms that share their trainings count once.
+    distinct = [same[0] for same in grouped(same_recipe, lambda cell: cell.keys[0]).values()]
+    # Those that were stopped or screened out had their chance to look best, so they count.
     entered = [cell for cell in distinct if cell.first.role == "candidate"]
-    candidates = [cell for cell in entered if cell.aps]
-    if baseline is None:
-        return Verdict("untested", None, None, None, "unfiltered")
-    if not candidates:
-        return Verdict("untested", None, None, None, "finished" if entered else "filtering")
+    verdict = Verdict("untested", None, None, None, None, None, len(set(units)))
+    if not any(cell.first.role == "baseline" and cell.aps for cell in cells):
+        return replace(verdict, lacks="unfiltered")
+    if not (found := finalists(cells)):
+        return replace(verdict, lacks="finished" if entered else "filtering")
 
-    leader = choose_winner(candidates)
-    control = next((cell for cell in same_recipe if cell.aps and cell.is_control_of(leader)), None)
-    if len(leader.aps) == 1 or len(val) == 1:
-        lacks: Lack = "seeds" if len(leader.aps) == 1 else "validation"
-        over_control = Gain(leader.mean - control.mean, None) if control else None
-        gain = leader.mean - baseline.mean
-        return Verdict("untested", gain, None, leader.first.bt, lacks, over_control)
+    by_identity = {cell.first.identity: cell for cell in cells}
+    baseline, leader, *controls = (by_identity[identity] for identity in found)
+    counted = slice(1 if screened else 0, None)
 
-    has_groups = len({frame.group for frame in val}) > 1
-    units = [frame.group if has_groups else frame.id for frame in val]
+    def gain_of(cell: Cell, other: Cell) -> float:
+        return fmean(cell.aps[counted]) - fmean(other.aps[counted])
+
+    first, seeds = leader.first, len(leader.aps[counted])
+    verdict = replace(
+        verdict,
+        gain=gain_of(leader, baseline),
+        bt=first.bt,
+        arm=first.arm,
+        measure=first.measure,
+        screened=screened,
+    )
+    lacks = "seeds" if seeds == 1 else validation_lack(val)
+    if lacks or max(leader.mean, baseline.mean) < LEAST_AP:
+        over_control = Gain(gain_of(leader, controls[0]), None) if controls else None
+        return replace(verdict, lacks=lacks or "learning", over_control=over_control)
+
     weights = statistics.resampling_weights(units)
     between_seeds = statistics.seed_variance([cell.aps for cell in distinct if cell.aps])
-    recipes = len({repr(cell.first.varied) for cell in cells})
 
     @cache
     def resampled(keys: tuple[str, ...]) -> statistics.Values:
-        return np.mean([matches_of(key).ap(weights) for key in keys], axis=0)
+        return np.mean([matches_of(key).ap(weights) for key in keys[counted]], axis=0)
 
     def compare(cell: Cell, other: Cell) -> statistics.Estimate:
         gains = resampled(cell.keys) - resampled(other.keys)
         return statistics.estimate(
-            cell.mean - other.mean,
-            seeds=len(cell.aps),
+            gain_of(cell, other),
+            seeds=seeds,
             between_seeds=between_seeds,
-            validation=statistics.validation_variance(gains, len(set(units))),
+            validation=statistics.validation_variance(gains, statistics.effective_count(units)),
             best_of=len(entered),
-            recipes=recipes,
+            recipes=len({repr(cell.first.varied) for cell in cells}),
         )
 
-    gain, low, high = compare(leader, baseline)
-    lead = compare(leader, control) if control else None
-    return Verdict(
-        finding_of(low, high),
-        gain,
-        (low, high),
-        leader.first.bt,
+    _, low, high, from_validation = compare(leader, baseline)
+    lead = compare(leader, controls[0]) if controls else None
+    rivals = (cell for cell in entered if len(cell.aps) == len(leader.aps))
+    return replace(
+        verdict,
+        finding=finding_of(low, high),
+        interval=(low, high),
         over_control=Gain(lead.gain, (lead.low, lead.high)) if lead else None,
-        resampled="groups" if has_groups else "frames",
-        by_threshold=[(cell.first.bt, *compare(cell, baseline)) for cell in candidates],
+        resampled="frames" if verdict.units == len(val) else "groups",
+        from_validation=from_validation,
+        by_threshold=[(cell.first.bt, *compare(cell, baseline)[:3]) for cell in rivals],
     )
 
 

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 from msgspec import Struct
@@ -20,7 +20,7 @@ from detector.data.readers import RUN_MARKER
 from sweep.folder import FORMAT, OWN_NAMES, RunFolder
 from sweep.folder.records import TRIALS
 from sweep.folder.store import Store
-from sweep.options import without_secrets
+from sweep.options import Sweep, without_secrets
 from sweep.plan import Plan
 from sweep.plan.keys import recipe_identity
 
@@ -52,14 +52,24 @@ def read_marker(folder: RunFolder) -> Marker | None:
         return from_json(folder.store.read(RUN_MARKER), Marker, newest_format=FORMAT)
 
 
+class Folders(NamedTuple):
+    run: RunFolder
+    storage: RunFolder
+    """The same, without `--storage`."""
+
+
 @contextmanager
-def claim(path: Path, checked: Checked, plan: Plan) -> Iterator[RunFolder]:
-    """Hold a run folder for one sweep, unless it is in use or belongs to something else."""
+def claim(path: Path, sweep: Sweep, checked: Checked, plan: Plan) -> Iterator[Folders]:
+    """Hold a run folder for one sweep, unless it is another's. A dry run only looks."""
     folder = RunFolder.at(Store(str(path)))
     if not read_marker(folder) and not any(path.glob(f"{TRIALS}/*/training.json")):
         checked.refuse_inside(path, "--out")
         if path.exists() and (not path.is_dir() or OWN_NAMES & set(os.listdir(path))):
             raise InputError(f"{path} holds files that a run would overwrite. Give another --out.")
+    if sweep.dry_run:
+        _next_marker(folder, checked, plan)
+        yield Folders(folder, folder)
+        return
     try:
         lock = FileLock(path / ".lock").acquire(blocking=False)
     except Timeout:
@@ -67,27 +77,37 @@ def claim(path: Path, checked: Checked, plan: Plan) -> Iterator[RunFolder]:
             f"Another sweep is running in {path}. Wait, or give another --out."
         ) from None
     with lock:
-        was = _own_marker(folder)
-        marker = Marker(
-            format=FORMAT,
-            id=was.id if was else uuid.uuid4().hex,
-            data=os.path.realpath(checked.path),
-            sample=sorted(plan.dataset.digests)[:_SAMPLE],
-            recipe=recipe_identity(plan.recipes),
-            plan=fingerprint([plan.dataset.fingerprint, list(plan.trainings)]),
-            path=os.path.realpath(path),
-            inode=path.stat().st_ino,
-            copies=was.copies if was else [],
-        )
-        if was and folder.store.names(TRIALS, deep=True) and (other := _other(was, marker, plan)):
-            raise InputError(f"{path} belongs to {other}")
-        folder.store.write(RUN_MARKER, to_json(marker, indent=2))
+        folder.store.write(RUN_MARKER, to_json(_next_marker(folder, checked, plan), indent=2))
         (path / TRIALS).mkdir(exist_ok=True)
         folder.store.clear_partial_files()
-        yield folder
+        try:
+            yield Folders(
+                folder, _claim_storage(sweep.compute.storage_place, folder, checked, plan)
+            )
+        except KeyboardInterrupt:
+            say(f"What is done so far is kept in {path}. To go on, run the same command again.")
+            raise
 
 
-def claim_storage(location: str, folder: RunFolder, checked: Checked, plan: Plan) -> RunFolder:
+def _next_marker(folder: RunFolder, checked: Checked, plan: Plan) -> Marker:
+    was, path = _own_marker(folder), folder.path
+    marker = Marker(
+        format=FORMAT,
+        id=was.id if was else uuid.uuid4().hex,
+        data=os.path.realpath(checked.path),
+        sample=sorted(plan.dataset.digests)[:_SAMPLE],
+        recipe=recipe_identity(plan.recipes),
+        plan=fingerprint([plan.dataset.fingerprint, [trial.key for trial in plan.first_stage]]),
+        path=os.path.realpath(path),
+        inode=path.stat().st_ino if path.exists() else 0,
+        copies=was.copies if was else [],
+    )
+    if was and folder.store.names(TRIALS, deep=True) and (other := _other(was, marker, plan)):
+        raise InputError(f"{path} belongs to {other}")
+    return marker
+
+
+def _claim_storage(location: str, folder: RunFolder, checked: Checked, plan: Plan) -> RunFolder:
     """The run's folder in `--storage`: under its own name, or with a suffix if that is taken."""
     if not location:
         return folder

@@ -36,6 +36,12 @@ class Records:
     def is_done(self, split: Split) -> bool:
         return self.is_trained() and all(self._store.has(self._file(split, e)) for e in _EVALUATION)
 
+    def steps_done(self, *, of: int) -> int:
+        """Without reading the checkpoints, which may yet prove damaged."""
+        if self.is_trained():
+            return of
+        return max((int(n[:9]) for n in self._checkpoints.names() if n[:9].isdecimal()), default=0)
+
     def weights(self) -> bytes:
         return self._store.read(_WEIGHTS)
 

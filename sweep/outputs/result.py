@@ -11,14 +11,16 @@ import blur
 from blur.support.values import grouped
 from detector.data.loading import Checked
 from detector.recipe import Preset
+from sweep.choice.advice import Advice, Evidence, advise
 from sweep.choice.verdict import Verdict
-from sweep.final_test import Best
+from sweep.final_test import Best, Skipping
 from sweep.folder import FORMAT
 from sweep.options import Budget, Sweep
-from sweep.outputs.sentences import setting, verdict_sentence
+from sweep.outputs.sentences import model_words, setting, verdict_sentence
 from sweep.plan import Plan
+from sweep.plan.cost import Estimate
 from sweep.plan.recipes import Varied
-from sweep.trials.results import Cell, TrialResult, cells_of
+from sweep.trials.results import Cell, TrialResult, cells_of, trial_result
 
 _PROBLEMS_OF_A_KIND = 100
 _LIBRARIES = (
@@ -45,6 +47,7 @@ class DatasetSummary(Struct, frozen=True, kw_only=True):
 
 class Result(Struct, frozen=True, kw_only=True):
     format: int
+    advice: Advice | None
     command: str
     preset: Preset
     budget: Budget
@@ -54,6 +57,8 @@ class Result(Struct, frozen=True, kw_only=True):
     best: Best | None
     best_recipe: dict[str, Any]
     verdict: Verdict | None
+    skipping: Sequence[Skipping]
+    estimate: Estimate | None
     tested_models: int
     pictures: bool
     mlflow_run_id: str | None
@@ -66,25 +71,31 @@ class Result(Struct, frozen=True, kw_only=True):
 
 
 class Outcome(NamedTuple):
-    """What the stages after the plan give. A dry run has only its planned trials."""
+    """What the stages after the plan give."""
 
+    estimate: Estimate
     trials: Sequence[TrialResult]
     best: Best | None = None
     verdict: Verdict | None = None
+    skipping: Sequence[Skipping] = ()
     tested_models: int = 0
     mlflow_run_id: str | None = None
 
 
 def make_result(sweep: Sweep, checked: Checked, plan: Plan, outcome: Outcome) -> Result:
-    trials, best, verdict, tested_models, mlflow_run_id = outcome
+    estimate, trials, best, verdict, skipping, tested_models, mlflow_run_id = outcome
     dataset, preset = plan.dataset, plan.recipes.preset
     problems = grouped(checked.problems, lambda problem: problem.kind.name)
-    best_recipe = plan.trainings[best.training].training.recipe.as_dict() if best else {}
+    best_recipe = plan.trial_of(best.training).training.recipe.as_dict() if best else {}
+    advice = None
     if best and verdict:
+        model = model_words(preset, best_recipe, dataset.synthetic)
+        advice = advise(Evidence(verdict, trials, dataset, checked.leaked, model), sweep, preset)
         words = setting(preset, best_recipe, best.varied, dataset.synthetic)
         verdict = structs.replace(verdict, sentence=verdict_sentence(verdict, words))
     return Result(
         format=FORMAT,
+        advice=advice,
         command=sweep.command(preset),
         preset=preset,
         budget=sweep.budget,
@@ -107,11 +118,20 @@ def make_result(sweep: Sweep, checked: Checked, plan: Plan, outcome: Outcome) ->
         best=best,
         best_recipe=best_recipe,
         verdict=verdict,
+        skipping=skipping,
+        estimate=estimate,
         tested_models=tested_models,
         pictures=not sweep.no_pictures,
         mlflow_run_id=mlflow_run_id,
         versions={"blursweep": blur.__version__, "python": platform.python_version()}
         | installed(_LIBRARIES),
+    )
+
+
+def planned_result(sweep: Sweep, checked: Checked, plan: Plan, estimate: Estimate) -> Result:
+    """What a dry run gives."""
+    return make_result(
+        sweep, checked, plan, Outcome(estimate, list(map(trial_result, plan.trials)))
     )
 
 

@@ -28,21 +28,21 @@ def subsets_table(result: Result) -> Table:
 
 def validation_table(result: Result) -> Table:
     cells = result.cells()
-    seeds = len(cells[0].trials)
+    seeds = sorted({len(cell.trials) for cell in cells})
     labels = _figures(next(trial.val for trial in result.trials if trial.val))
     columns = {f"BT={cell.first.bt}": _means(cell.trials, list(labels)) for cell in cells}
 
     def add_row(label: str, trials: Sequence[TrialResult]) -> None:
         columns[f"BT={trials[0].bt}"][label] = _means(trials, ["AP"])["AP"]
 
-    for trial in (trial for cell in cells for trial in cell.trials if seeds > 1):
+    for trial in (trial for cell in cells for trial in cell.trials if seeds != [1]):
         add_row(f"AP, seed {trial.seed}", [trial])
     for cell in result.cells("control"):
         add_row("AP, random control", cell.trials)
     for cell in cells_of(t for t in result.trials if t.varied and t.arm == "filtered"):
         varied = ", ".join(f"{name}={value}" for name, value in cell.first.varied.items())
         add_row(f"AP with {varied}", cell.trials)
-    of_seeds = f", the mean of {seeds} seeds" if seeds > 1 else ""
+    of_seeds = "" if seeds == [1] else f", the mean of {' or '.join(map(str, seeds))} seeds"
     return _table(result, f"Table 3. Validation AP{of_seeds}", columns)
 
 
@@ -53,6 +53,20 @@ def winner_table(result: Result, best: Best) -> Table:
         if metrics
     }
     return _table(result, f"Table 4. The winner, BT={best.bt}, seed {best.seed}", columns)
+
+
+def skipping_table(result: Result) -> Table:
+    columns = {
+        f"BT={at.bt}": {
+            "frames skipped": at.frames,
+            "  with a box": at.frames_with_boxes,
+            "AP": f"{at.ap:.2f}",
+        }
+        for at in result.skipping
+    }
+    return _table(
+        result, "What skipping blurry frames would cost the winner, on validation", columns
+    )
 
 
 def _figures(metrics: Metrics) -> dict[str, float]:

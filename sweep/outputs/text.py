@@ -5,16 +5,20 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from blur.support.console import counted
+from blur.support.console import counted, duration
 from blur.support.table import Table
-from detector.data.problems import Kind
+from detector.data.problems import LEAK_KINDS, Kind
 from detector.metrics.presence import Figures
+from sweep.choice.advice import WHY_UNTESTED, Advice
+from sweep.choice.verdict import validation_lack
 from sweep.final_test import Best
+from sweep.options import SHARES
 from sweep.outputs.result import Result
 from sweep.outputs.sentences import setting, with_interval
-from sweep.outputs.tables import subsets_table, validation_table, winner_table
-from sweep.plan import Plan
-from sweep.plan.grid import SHARES, parse_grid
+from sweep.outputs.tables import skipping_table, subsets_table, validation_table, winner_table
+from sweep.plan import Plan, distinct
+from sweep.plan.cost import Estimate
+from sweep.plan.grid import parse_grid
 from sweep.scores import Scores
 
 _PERCENTILES = (0, 1, 5, 10, 25, 50, 75, 90, 100)
@@ -37,35 +41,69 @@ def describe_plan(plan: Plan, scored: Sequence[Scores], result: Result) -> str:
             f"mostly by chance. Try a percent grid: --grid {SHARES} is BT "
             f"{', '.join(map(str, parse_grid(SHARES).thresholds(scores)))} here."
         )
-    trainings = counted(len(plan.trainings), "training")
-    if len(plan.trainings) < len(plan.trials):
-        trainings += " (those with the same images train once)"
     lines.append(
-        f"{counted(len(plan.trials), 'trial')}, {trainings}: "
-        f"{setting(result.preset, recipe, {}, result.dataset.synthetic)}, {recipe['backbone']}, "
-        f"batch {recipe['batch_size']}, equal {result.budget}."
+        f"Model: {setting(result.preset, recipe, {}, result.dataset.synthetic)}, "
+        f"{recipe['backbone']}, batch {recipe['batch_size']}, equal {result.budget}."
     )
+    trainings = counted(len(distinct(plan.trials)), "training")
+    if len(distinct(plan.trials)) < len(plan.trials):
+        trainings += " (those with the same images train once)"
+    if plan.fresh_seeds:
+        seeds = len(plan.fresh_seeds)
+        trainings += f", and then {seeds} fresh seeds each for the unfiltered set and the leader"
+    lines.append(f"{counted(len(plan.trials), 'trial')}, {trainings}.")
+    lines += [_cost(result.estimate)] if result.estimate else []
+    if lack := validation_lack(plan.dataset.splits["val"]):
+        lines.append(f"This sweep will name a winner but give no verdict: {WHY_UNTESTED[lack]}.")
     return "\n\n".join([str(percentiles), str(subsets_table(result)), "\n".join(lines)])
 
 
+def _cost(estimate: Estimate) -> str:
+    left = f"Left to do: {counted(estimate.trainings, 'training')}"
+    if not estimate.trainings:
+        return f"{left}."
+    if not estimate.seconds or not estimate.disk_bytes:
+        return f"{left}. They cannot be timed on this machine, so their time shows once they run."
+    return (
+        f"{left}, on {estimate.device} in {estimate.number_type}. That takes about "
+        f"{duration(estimate.seconds)}, and {estimate.disk_bytes / 1e9:.1f} GB in the run folder."
+    )
+
+
 def describe_outcome(result: Result) -> str:
-    assert result.best and result.verdict
-    tables = [str(validation_table(result)), str(winner_table(result, result.best))]
-    verdict = [result.verdict.sentence, *verdict_notes(result)]
-    return "\n\n".join([*tables, "\n".join(winner_notes(result, result.best)), "\n".join(verdict)])
+    assert result.best and result.verdict and result.advice
+    advice = ["What to do", result.advice.sentence]
+    parts = [
+        "\n".join([*advice, *advice_notes(result.advice)]),
+        "\n".join([result.verdict.sentence, *verdict_notes(result)]),
+        str(validation_table(result)),
+        str(winner_table(result, result.best)),
+        "\n".join(winner_notes(result, result.best)),
+        str(skipping_table(result)),
+    ]
+    return "\n\n".join(parts)
+
+
+def advice_notes(advice: Advice) -> Iterator[str]:
+    if advice.bt:
+        yield f"`export` and `predict --skip-blurry` follow this advice, at BT={advice.bt}."
+    else:
+        yield "`export` and `predict --skip-blurry` follow this advice, and leave out no frame."
+    if advice.next:
+        yield f"To sharpen the answer: {advice.next}"
 
 
 def verdict_notes(result: Result) -> Iterator[str]:
     verdict = result.verdict
     assert verdict
-    if verdict.finding == "no_clear_effect" and verdict.interval:
-        loss, gain = map(abs, verdict.interval)
-        yield f"A gain of up to {gain:.2f} AP, or a loss of {loss:.2f}, could have been missed."
+    if verdict.interval:
+        units = "frames" if verdict.resampled == "frames" else "scenes or groups"
+        yield f"The interval allows for the seeds and the {verdict.units:,} validation {units}."
+    if verdict.interval and verdict.screened:
+        yield "The gain leaves out seed 0, which picked the leader and so flatters it."
     if control := verdict.over_control:
         lead = f"{control.gain:+.2f} AP{with_interval(control.interval)}"
         yield f"Filtered minus control, a random subset of the same size: {lead}."
-    if verdict.lacks == "seeds":
-        yield f"To add seeds, keeping what is trained: {result.command} --seeds 3"
 
 
 def winner_notes(result: Result, best: Best) -> Iterator[str]:
@@ -82,7 +120,7 @@ def winner_notes(result: Result, best: Best) -> Iterator[str]:
         yield f"Per test box, at IoU 0.5: {_figures(presence.test_boxes)} ({at})."
     if result.tested_models > 1:
         yield f"{result.tested_models} models in this folder have been run on the test split."
-    for kind in (Kind.copy_across_splits, Kind.group_across_splits):
+    for kind in (Kind.copy_across_splits, *LEAK_KINDS):
         if count := result.dataset.problem_counts.get(kind.name):
             yield f"{kind.value}: {count:,}."
 

@@ -1,21 +1,36 @@
 """PLAN: which trainings a sweep needs. The same dataset and flags give the same plan."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
+from typing import Any, NamedTuple
 
 from blur.support.errors import InputError
 from blur.support.values import grouped
 from detector.data.dataset import Dataset
 from detector.recipe import Recipe
 from detector.train.training import Training
-from sweep.options import Budget
+from sweep.options import Sweep
 from sweep.plan.arms import Arm
 from sweep.plan.keys import training_key
 from sweep.plan.recipes import Recipes, Varied
 
 MAX_TRIALS = 2000
+
+
+class Identity(NamedTuple):
+    """An arm with a recipe: what a trial shares with its other seeds."""
+
+    kind: str
+    measure: str
+    bt: float
+    varied: tuple[tuple[str, Any], ...]
+
+    def name(self, seed: int) -> str:
+        kind = "" if self.kind == "filtered" else f" {self.kind}"
+        varied = "".join(f" {name}={value}" for name, value in self.varied)
+        return f"BT={self.bt}{kind} seed {seed}{varied}"
 
 
 @dataclass(frozen=True)
@@ -29,10 +44,16 @@ class Trial:
         return training_key(self.training)
 
     @property
+    def identity(self) -> Identity:
+        return Identity(self.arm.kind, self.arm.measure, self.arm.bt, tuple(self.varied.items()))
+
+    @property
     def name(self) -> str:
-        kind = "" if self.arm.kind == "filtered" else f" {self.arm.kind}"
-        varied = "".join(f" {name}={value}" for name, value in self.varied.items())
-        return f"BT={self.arm.bt}{kind} seed {self.training.seed}{varied}"
+        return self.identity.name(self.training.seed)
+
+    def with_seed(self, seed: int) -> "Trial":
+        training = replace(self.training, seed=seed, frames=self.arm.training_set(seed))
+        return replace(self, training=training)
 
 
 @dataclass(frozen=True)
@@ -40,25 +61,44 @@ class Plan:
     dataset: Dataset
     recipes: Recipes
     trials: Sequence[Trial]
+    fresh_seeds: range = range(0)
+    """If there are any, `trials` only screen the arms, and the finalists get these seeds too."""
 
     @property
     def base_recipe(self) -> Recipe:
-        return self.recipes.base.on(len(self.dataset.splits["train"]))
+        return self.recipes.usual.on(len(self.dataset.splits["train"]))
 
     @cached_property
-    def trainings(self) -> dict[str, Trial]:
-        """Each distinct training's key, and the first trial that needs it."""
-        return {key: same[0] for key, same in grouped(self.trials, lambda t: t.key).items()}
+    def first_stage(self) -> Sequence[Trial]:
+        """With one recipe, the baseline is sure to be a finalist, and so need not wait."""
+        baselines = [trial for trial in self.trials if trial.arm.role == "baseline"]
+        early = baselines[:1] if len(self.recipes.variants) == 1 else []
+        return [*self.trials, *(t.with_seed(seed) for t in early for seed in self.fresh_seeds)]
+
+    def trial_of(self, key: str) -> Trial:
+        return next(trial for trial in self.trials if trial.key == key)
+
+    def second_stage(self, finalists: Collection[Identity]) -> list[Trial]:
+        started = {trial.identity for trial in self.first_stage[len(self.trials) :]}
+        left = [t for t in self.trials if t.identity in finalists and t.identity not in started]
+        return [trial.with_seed(seed) for trial in left for seed in self.fresh_seeds]
+
+    def likely_second_stage(self) -> list[Trial]:
+        """As costly as any, before the screening has named the finalists."""
+        by_role = grouped(self.trials, lambda trial: trial.arm.role)
+        return self.second_stage([same[0].identity for same in by_role.values()])
 
 
-def make_plan(
-    dataset: Dataset,
-    arms: Sequence[Arm],
-    recipes: Recipes,
-    *,
-    budget: Budget = "steps",
-    seeds: int = 1,
-) -> Plan:
+def distinct(trials: Iterable[Trial]) -> list[Trial]:
+    """The first trial that needs each training."""
+    return [same[0] for same in grouped(trials, lambda trial: trial.key).values()]
+
+
+def make_plan(dataset: Dataset, arms: Sequence[Arm], recipes: Recipes, sweep: Sweep) -> Plan:
+    has_rivals = {"baseline", "candidate"} <= {arm.role for arm in arms}
+    seeds, fresh = (
+        (1, sweep.fresh_seeds if has_rivals else 0) if sweep.seeds == "auto" else (sweep.seeds, 0)
+    )
     if (count := len(arms) * len(recipes.variants) * seeds) > MAX_TRIALS:
         raise InputError(
             f"That is {count:,} trials, and the limit is {MAX_TRIALS:,}. "
@@ -72,8 +112,8 @@ def make_plan(
             classes=dataset.trained_classes,
             recipe=recipe.on(full),
             weights=weights,
-            steps=recipe.steps_for(full if budget == "steps" else len(frames), of=full),
+            steps=recipe.steps_for(full if sweep.budget == "steps" else len(frames), of=full),
             seed=seed,
         )
         trials.append(Trial(arm, varied, training))
-    return Plan(dataset, recipes, tuple(trials))
+    return Plan(dataset, recipes, tuple(trials), range(1, 1 + fresh))

@@ -8,7 +8,8 @@ from typing import Literal
 from blur.support.errors import InputError
 from blur.support.files import fingerprint
 from detector.data.dataset import Dataset, Frames
-from sweep.plan.grid import SHARES, Grid, parse_grid
+from sweep.options import SHARES
+from sweep.plan.grid import Grid, parse_grid
 from sweep.scores import Scores
 
 Kind = Literal["filtered", "control"]

@@ -5,9 +5,9 @@ from decimal import ROUND_FLOOR, Decimal, DecimalException
 from typing import NamedTuple
 
 from blur.support.errors import InputError
+from sweep.options import SHARES
 
 MAX_THRESHOLDS = 100
-SHARES = "0%:40%:10%"
 _LARGEST = 10**9
 
 

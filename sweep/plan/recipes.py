@@ -1,7 +1,8 @@
 """The recipes that the grid is crossed with: a preset, its flags, and `--vary`."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from functools import cache
 from itertools import product
 from typing import Any, NamedTuple, get_args, get_type_hints
@@ -12,7 +13,9 @@ from detector.train.weights import WeightsFile, find_weights
 from sweep.options import RecipeFlags, Sweep
 
 Varied = dict[str, Any]
-_DEMO_STEPS = 400
+# Eleven such trainings take about a minute on two cores.
+_DEMO = {"image_size": 96, "trainable_layers": 0, "pyramid_channels": 48, "lr": 0.003, "steps": 300}
+_LEAST_EPOCHS = 2
 
 
 class Variant(NamedTuple):
@@ -24,6 +27,9 @@ class Variant(NamedTuple):
 class Recipes(NamedTuple):
     preset: Preset
     base: Recipe
+    """As it was asked for, which is what a run folder belongs to."""
+    usual: Recipe
+    """The same, at the length that this dataset needs."""
     variants: Sequence[Variant]
 
 
@@ -33,16 +39,23 @@ def check_recipe_flags(sweep: Sweep) -> None:
         _recipe(sweep, sweep.preset or "quick", varied)
 
 
-def make_recipes(sweep: Sweep, have_gpus: Callable[[], bool]) -> Recipes:
+def make_recipes(sweep: Sweep, images: int, have_gpus: Callable[[], bool]) -> Recipes:
     @cache
     def find(weights: str, backbone: str) -> WeightsFile | None:
-        is_needless_download = sweep.dry_run and weights == "imagenet"
-        return None if is_needless_download else find_weights(weights, backbone)
+        return find_weights(weights, backbone, may_download=not sweep.dry_run)
+
+    def long_enough(varied: Varied) -> Recipe:
+        """If frames went unseen, dropping some would cost nothing."""
+        recipe = _recipe(sweep, preset, varied)
+        if recipe.steps is None or sweep.recipe.steps or "steps" in varied:
+            return recipe
+        least = math.ceil(_LEAST_EPOCHS * images / recipe.batch_size)
+        return replace(recipe, steps=max(recipe.steps, least))
 
     preset = sweep.preset or ("paper" if sweep.data_path and have_gpus() else "quick")
-    recipes = ((varied, _recipe(sweep, preset, varied)) for varied in parse_vary(sweep.vary))
+    recipes = ((varied, long_enough(varied)) for varied in parse_vary(sweep.vary))
     variants = [Variant(varied, r, find(r.weights, r.backbone)) for varied, r in recipes]
-    return Recipes(preset, _recipe(sweep, preset, {}), variants)
+    return Recipes(preset, _recipe(sweep, preset, {}), long_enough({}), variants)
 
 
 def parse_vary(rules: Sequence[str]) -> list[Varied]:
@@ -66,7 +79,7 @@ def parse_vary(rules: Sequence[str]) -> list[Varied]:
 def _recipe(sweep: Sweep, preset: Preset, varied: Varied) -> Recipe:
     base = PRESETS[preset]
     if preset == "quick" and sweep.data_path is None:
-        base = base.changed(steps=_DEMO_STEPS)
+        base = base.changed(**_DEMO)
     given = {name: value for name, value in asdict(sweep.recipe).items() if value is not None}
     return base.changed(**{n: _read_value(n, str(value)) for n, value in given.items()} | varied)
 

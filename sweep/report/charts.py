@@ -81,9 +81,9 @@ def ap_chart(result: Result) -> Chart:
         {c.first.bt: c.aps for c in result.cells(arm) if c.aps} for arm in ("filtered", "control")
     )
     means = {bt: fmean(aps) for bt, aps in filtered.items()}
+    baseline = next((c.mean for c in result.cells() if c.first.role == "baseline" and c.aps), 0)
     intervals = {
-        bt: (means[bt] - gain + low, means[bt] - gain + high, means[bt] - gain)
-        for bt, gain, low, high in result.verdict.by_threshold
+        bt: (baseline + low, baseline + high) for bt, _, low, high in result.verdict.by_threshold
     }
     values = [v for group in (filtered, control, intervals) for row in group.values() for v in row]
     thresholds = [cell.first.bt for cell in result.cells()]
@@ -95,10 +95,10 @@ def ap_chart(result: Result) -> Chart:
         y_range=_padded(values),
         x_ticks=[(bt, f"{bt:.4g}") for bt in thresholds[:: math.ceil(len(thresholds) / 12)]],
     )
-    for bt, (low, high, _) in intervals.items():
+    for bt, (low, high) in intervals.items():
         label = f"BT={bt}: {low:.2f} to {high:.2f}"
         chart.add("range", [(bt, low), (bt, high)], _INK, label, "95% interval, against unfiltered")
-    for *_, baseline in list(intervals.values())[:1]:
+    if intervals:
         chart.add(
             "dashed", [(x, baseline) for x in chart.x_range], "#777", "unfiltered", "unfiltered"
         )

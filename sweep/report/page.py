@@ -33,6 +33,7 @@ def render_report(run: Finished, *, pictures: bool) -> Page:
     html = environment.get_template("page.html.jinja").render(
         name=run.folder.path.name,
         result=result,
+        skipping_table=tables.skipping_table(result),
         verdict_notes=text.verdict_notes(result),
         winner_notes=text.winner_notes(result, run.best),
         ap_chart=charts.ap_chart(result),

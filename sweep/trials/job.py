@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from detector.data.dataset import Dataset, Split
 from detector.metrics.coco import Metrics
 from detector.train.training import History, Training
 from sweep.folder import RunFolder
+
+if TYPE_CHECKING:
+    from sweep.trials.pace import Paces
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +53,13 @@ class Update:
 class Executor(Protocol):
     """Runs `worker.work` on jobs, and passes on their updates."""
 
-    def have_gpus(self, *, may_connect: bool) -> bool: ...
+    def have_gpus(self) -> bool: ...
+
+    def paces(self, dataset: Dataset) -> "Paces | None":
+        """None if this machine is not like those that the trials will run on."""
+
+    def rounds(self, trials: int) -> float:
+        """How many times as long so many trials take as one."""
 
     @property
     def resources(self) -> Resources: ...

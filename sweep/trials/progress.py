@@ -3,14 +3,14 @@
 import math
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, Task, TextColumn
 
-from blur.support.console import printable, say
+from blur.support.console import duration, printable, say
 from detector.train.training import History
 from sweep.trials.job import Job, Update
 
@@ -19,7 +19,9 @@ _SECONDS_BEFORE_WAITING_IS_TOLD = 30
 
 
 class TrialProgress(Progress):
-    def __init__(self, jobs: Sequence[Job], *, can_grow: bool) -> None:
+    def __init__(
+        self, jobs: Sequence[Job], seconds_left: Callable[[], float | None], *, can_grow: bool
+    ) -> None:
         super().__init__(
             TextColumn("{task.description}", markup=False),
             BarColumn(bar_width=24),
@@ -31,11 +33,14 @@ class TrialProgress(Progress):
             speed_estimate_period=math.inf,
         )
         self._can_grow, self._request = can_grow, jobs[0].resources
+        self._seconds_left = seconds_left
+        self._whole = self.add_task("The whole sweep", total=None, status="", visible=False)
         self._bars: dict[str, Task] = {}
         self._waiting = {job.key for job in jobs}
         self._changed_at = time.monotonic()
 
     def stop(self) -> None:
+        self.update(self._whole, visible=False)
         with suppress(OSError):  # after a hang-up
             super().stop()
 
@@ -84,5 +89,12 @@ class TrialProgress(Progress):
             status += f", loss {history.loss[-1][1]:.3f}, {left} left"
         is_due = told_at is None or now - told_at >= _SECONDS_BETWEEN_LINES
         self.update(bar.id, status=status, told_at=now if is_due else told_at)
+        seconds = self._seconds_left()
+        whole = f"about {duration(seconds)} left" if seconds else ""
+        self.update(self._whole, status=whole, visible=bool(whole))
         if is_due and self.disable:
-            say(f"{job.name}: {status}")
+            say(
+                f"{job.name}: {status}. The whole sweep: {whole}"
+                if whole
+                else f"{job.name}: {status}"
+            )

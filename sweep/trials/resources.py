@@ -1,5 +1,6 @@
 """What each trial asks for, given the nodes that exist or can be started."""
 
+import math
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
@@ -15,6 +16,12 @@ class Node(NamedTuple):
     cpus: float
     gpus: float
     is_up: bool = True
+    at_most: int = 1
+    """Of this kind, where an autoscaler can add them."""
+
+    def room_for(self, request: Resources) -> int:
+        by_gpu = self.gpus / request.gpus if request.gpus else math.inf
+        return self.at_most * int(min(self.cpus / request.cpus, by_gpu))
 
     def __str__(self) -> str:
         return f"{self.cpus:g} CPU and {self.gpus:g} GPU{'' if self.is_up else ' (on demand)'}"
@@ -34,7 +41,7 @@ def choose_resources(compute: Compute, nodes: Sequence[Node]) -> Resources:
         gpus=gpus,
         micro_batch=compute.micro_batch or (8 if gpus else 4),
     )
-    if not any(node.cpus >= request.cpus and node.gpus >= gpus for node in nodes):
+    if not any(node.room_for(request) for node in nodes):
         raise InputError(
             f"Each trial asks for {request}, which no node can give. The nodes have: "
             f"{'; '.join(dict.fromkeys(map(str, nodes)))}. "
@@ -48,12 +55,13 @@ def trials_at_once(trials: int, *, cores: int, room: int) -> int:
 
     Five trials on two cores take three rounds in pairs, but two and a half as three and then two.
     """
+    choices = (cores, cores + 1) if room > cores else (cores,)
+    return min(choices, key=lambda at_once: rounds(trials, at_once=at_once, cores=cores))
 
-    def rounds(at_once: int) -> Fraction:
-        full_batches, rest = divmod(trials, at_once)
-        return Fraction(full_batches * at_once, cores) + (1 if rest else 0)
 
-    return min(cores, cores + 1, key=rounds) if room > cores else cores
+def rounds(trials: int, *, at_once: int, cores: int) -> Fraction:
+    full_batches, rest = divmod(trials, at_once)
+    return Fraction(full_batches * at_once, cores) + (1 if rest else 0)
 
 
 def memory_bound(job: Job) -> int:

@@ -9,7 +9,7 @@ from msgspec import UNSET, Struct, UnsetType
 from blur.support.values import grouped
 from detector.data.dataset import tally
 from detector.metrics.coco import Metrics
-from sweep.plan import Trial
+from sweep.plan import Identity, Trial
 from sweep.plan.arms import Kind, Role
 from sweep.plan.recipes import Varied
 
@@ -35,6 +35,14 @@ class TrialResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
     val: Metrics | None = None
     predictions: str = ""
     mlflow_run_id: str | UnsetType | None = UNSET
+
+    @property
+    def identity(self) -> Identity:
+        return Identity(self.arm, self.measure, self.bt, tuple(self.varied.items()))
+
+    @property
+    def name(self) -> str:
+        return self.identity.name(self.seed)
 
 
 def trial_result(trial: Trial, **outcome: Any) -> TrialResult:
@@ -79,10 +87,8 @@ class Cell(NamedTuple):
         return fmean(self.aps)
 
     def is_control_of(self, other: "Cell") -> bool:
-        mine, theirs = ((t.measure, t.bt, t.varied) for t in (self.first, other.first))
-        return self.first.role == "control" and mine == theirs
+        return self.first.identity == other.first.identity._replace(kind="control")
 
 
 def cells_of(trials: Iterable[TrialResult]) -> list[Cell]:
-    groups = grouped(trials, lambda t: (t.arm, t.measure, t.bt, repr(t.varied)))
-    return list(map(Cell, groups.values()))
+    return list(map(Cell, grouped(trials, lambda trial: trial.identity).values()))

@@ -6,37 +6,46 @@ from dataclasses import dataclass
 
 from blur.support.console import counted, say
 from blur.support.errors import InputError, explain
+from blur.support.values import grouped
 from detector.data.dataset import Split
 from detector.metrics.matches import Matches
-from sweep.folder import RunFolder
+from sweep.folder.claims import Folders
 from sweep.folder.records import Records
-from sweep.plan import Plan, Trial
+from sweep.plan import Plan, Trial, distinct
+from sweep.trials.clock import Clock
 from sweep.trials.job import Executor, Job, Update
 from sweep.trials.progress import TrialProgress
 from sweep.trials.results import TrialResult, trial_result
 
 Endings = dict[str, Update]
+Tell = Callable[[str, Update], None]
 
 
 @dataclass(frozen=True)
 class Runner:
     plan: Plan
-    folder: RunFolder
-    """The record of what is done."""
-    storage: RunFolder
-    """How nodes get their work there."""
+    folders: Folders
+    """The run folder records what is done. The storage is how nodes get their work there."""
     executor: Executor
-    on_update: Callable[[str, Update], None]
-    """Hears of each training, by its key."""
+    clock: Clock
+    on_update: Callable[[Trial, Update], None]
 
-    def train_all(self, *, early_stop: bool) -> Sequence[TrialResult]:
-        trials = list(self.plan.trainings.values())
-        ends = self._race(trials) if early_stop else {}
-        ends |= self.finish([trial for trial in trials if trial.key not in ends], "val")
-        return tuple(self._result(trial, ends[trial.key]) for trial in self.plan.trials)
+    def train(self, trials: Sequence[Trial], *, early_stop: bool = False) -> list[TrialResult]:
+        sharing = grouped(trials, lambda trial: trial.key)
 
-    def finish(
-        self, trials: Sequence[Trial], split: Split, stoppable: Collection[str] = ()
+        def tell(key: str, update: Update) -> None:
+            for trial in sharing[key]:
+                self.on_update(trial, update)
+
+        ends = self._race(distinct(trials), tell) if early_stop else {}
+        ends |= self._finish([t for t in distinct(trials) if t.key not in ends], "val", tell)
+        return [self._result(trial, ends[trial.key]) for trial in trials]
+
+    def test(self, trial: Trial) -> Update:
+        return self._finish([trial], "test", lambda key, update: None)[trial.key]
+
+    def _finish(
+        self, trials: Sequence[Trial], split: Split, tell: Tell, stoppable: Collection[str] = ()
     ) -> Endings:
         """Train and evaluate whatever is not done yet."""
         known = {trial.key: self._known_end(trial.key, split, stoppable) for trial in trials}
@@ -44,34 +53,36 @@ class Runner:
         if ends and split == "val":
             say(f"Kept from before: {len(ends)} of {counted(len(trials), 'training')}.")
             for key, end in ends.items():
-                self.on_update(key, end)
+                tell(key, end)
         if left := [trial for trial in trials if trial.key not in ends]:
-            with self.storage.probe() as probe:
-                ends |= self._run([self._job(trial, split, probe) for trial in left], stoppable)
+            with self.folders.storage.probe() as probe:
+                ends |= self._run(
+                    [self._job(trial, split, probe) for trial in left], tell, stoppable
+                )
         return ends
 
     def val_matches(self, key: str) -> Matches:
         return self._records(key)[0].matches("val")
 
-    def _race(self, trials: Sequence[Trial]) -> Endings:
+    def _race(self, trials: Sequence[Trial], tell: Tell) -> Endings:
         """Only the first seed races, so that each arm that counts has all of its seeds."""
         racers = [t for t in trials if t.training.seed == 0 and t.arm.role != "control"]
         candidates = [trial.key for trial in racers if trial.arm.role == "candidate"]
         has_baseline = len(candidates) < len(racers)
-        ends = self.finish(racers, "val", candidates if has_baseline else candidates[1:])
+        ends = self._finish(racers, "val", tell, candidates if has_baseline else candidates[1:])
         lost = [
             (t.arm.measure, t.arm.bt, t.varied) for t in racers if ends[t.key].state == "stopped"
         ]
         for trial in trials:
             if trial.key not in ends and (trial.arm.measure, trial.arm.bt, trial.varied) in lost:
                 ends[trial.key] = Update("stopped")
-                self.on_update(trial.key, ends[trial.key])
+                tell(trial.key, ends[trial.key])
         return ends
 
     def _known_end(self, key: str, split: Split, stoppable: Collection[str]) -> Update | None:
         here, there = self._records(key)
         here.discard_damaged(split)
-        if not here.is_done(split) and self.storage != self.folder:
+        if not here.is_done(split) and self.folders.storage != self.folders.run:
             there.discard_damaged(split)
             if not here.is_trained():
                 there.copy_to(here)
@@ -82,7 +93,7 @@ class Runner:
             return Update("stopped", history)
         return None
 
-    def _run(self, jobs: list[Job], stoppable: Collection[str]) -> Endings:
+    def _run(self, jobs: list[Job], tell: Tell, stoppable: Collection[str]) -> Endings:
         # Whatever the executor says, a job has failed until it is heard to have ended otherwise.
         ends = {job.key: Update("failed", cause="It ended with no result.") for job in jobs}
         refusals: list[str] = []
@@ -95,16 +106,19 @@ class Runner:
                 ends[job.key] = update
                 with suppress(OSError):  # which would end every trial; it is tried again below
                     self._collect(job.key, update)
+            if update.history:
+                self.clock.note(job.key, update.history.step)
             progress.show(job, update)
-            if job.split == "val":
-                self.on_update(job.key, update)
+            tell(job.key, update)
 
         def on_tick() -> None:
             progress.tick()
             if refusals:
                 raise InputError(refusals[0])
 
-        with TrialProgress(jobs, can_grow=self.executor.can_grow) as progress:
+        with TrialProgress(
+            jobs, self.clock.seconds_left, can_grow=self.executor.can_grow
+        ) as progress:
             self.executor.run(jobs, on_update, on_tick, stoppable)
             on_tick()
             for job in jobs:
@@ -125,7 +139,7 @@ class Runner:
 
     def _records(self, key: str) -> tuple[Records, Records]:
         dataset = self.plan.dataset
-        return self.folder.records(key, dataset), self.storage.records(key, dataset)
+        return self.folders.run.records(key, dataset), self.folders.storage.records(key, dataset)
 
     def _job(self, trial: Trial, split: Split, probe: str) -> Job:
         return Job(
@@ -134,7 +148,7 @@ class Runner:
             training=trial.training,
             dataset=self.plan.dataset,
             split=split,
-            storage=self.storage,
+            storage=self.folders.storage,
             probe=probe,
             resources=self.executor.resources,
         )
@@ -145,7 +159,7 @@ class Runner:
             status="finished" if end.state == "done" else end.state,
             error=end.cause,
             training=trial.key,
-            selection=self.folder.save_selection(trial.training.frames),
+            selection=self.folders.run.save_selection(trial.training.frames),
             val=end.metrics,
             predictions=self._records(trial.key)[0].predictions_file("val") if end.metrics else "",
         )

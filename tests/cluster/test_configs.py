@@ -32,7 +32,7 @@ def test_the_schema_passes_and_none_of_rays_defaults_creep_in(name):
 
 
 def test_workers_that_are_not_up_yet_count_as_nodes():
-    assert planned_nodes(load("cluster.yaml")) == [Node(8, 1, is_up=False)]
+    assert planned_nodes(load("cluster.yaml")) == [Node(8, 1, is_up=False, at_most=4)]
 
 
 def test_rays_aws_provider_starts_and_ends_five_gpus_on_moto(monkeypatch):

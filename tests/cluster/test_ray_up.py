@@ -45,7 +45,7 @@ def test_ray_up_a_sweep_that_loses_its_worker_and_ray_down(scenes, tmp_path):
         {k: v / 2 for k, v in build_resnet("resnet18").state_dict().items()}, data / "start.pth"
     )
     (tmp_path / "cluster.yaml").write_text(yaml.safe_dump(lab_config()))
-    flags = ["--grid", "0,20", "--out", "run", *tiny_flags(steps=400)]
+    flags = ["--grid", "0,20", "--seeds=1", "--out", "run", *tiny_flags(steps=400)]
 
     apart = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc", "--uts"]
     launcher = [

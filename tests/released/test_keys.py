@@ -3,16 +3,18 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from blursweep import Sweep, run_sweep
 from detector.recipe import PRESETS, Recipe
 from detector.train.weights import WeightsFile
+from sweep.plan import distinct
 from sweep.run import main
 from tests.released.make import FLAGS
+from tests.support.executor import dry_run
 from tests.support.plans import dataset_scoring, plan_for
 
 
 def keys(recipe, weights=None, **design):
-    return list(plan_for(dataset_scoring(range(8)), "0,4", recipe, weights, **design).trainings)
+    plan = plan_for(dataset_scoring(range(8)), "0,4", recipe, weights, **design)
+    return [trial.key for trial in distinct(plan.trials)]
 
 
 def test_training_keys():
@@ -37,7 +39,7 @@ def test_a_splits_fingerprint():
 
 def test_the_default_run_folder(released, monkeypatch):
     monkeypatch.setattr("os.path.realpath", lambda path, **_: str(path))
-    folder = run_sweep(Sweep(data="scenes", preset="quick", dry_run=True)).folder
+    folder = dry_run(data="scenes", preset="quick").folder
     assert folder == Path("runs", "scenes-quick-8ae8cc").absolute()
 
 
@@ -50,12 +52,9 @@ def test_a_new_recipe_field_renames_nothing_until_it_is_used(
     workplace, released, monkeypatch, capsys
 ):
     quick = PRESETS["quick"]
-    later, folder = (
-        LaterRecipe(**asdict(quick)),
-        run_sweep(Sweep(data="scenes", dry_run=True)).folder,
-    )
+    later, folder = LaterRecipe(**asdict(quick)), dry_run(data="scenes").folder
     assert keys(quick) == keys(later) != keys(later.changed(mosaic=0.5))
     monkeypatch.setitem(PRESETS, "quick", later)
-    assert run_sweep(Sweep(data="scenes", dry_run=True)).folder == folder
+    assert dry_run(data="scenes").folder == folder
     assert main(["--grid=0,20", *FLAGS]) == 0
     assert "Kept from before: 6 of 6" in capsys.readouterr().err

@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -42,20 +43,20 @@ def test_the_report_has_the_same_figures_and_frames(released):
     def content():
         page = Path("run/report.html").read_text()
         figures = re.findall(r"<td>([^<]*)</td>", page)
-        return sorted(figures), re.findall(r'<img [^>]*alt="([^"]*)"', page)
+        return Counter(figures), re.findall(r'<img [^>]*alt="([^"]*)"', page)
 
     figures, frames = content()
     Path("run/report.html").unlink()
     assert report(["run"]) == 0
     assert content() == (figures, frames)
-    assert (len(figures) > 50, len(frames)) == (True, 14)
+    assert (figures.total() > 50, len(frames)) == (True, 14)
     assert (
         read_json("run/result.json")["verdict"]["sentence"] in Path("run/report.html").read_text()
     )
 
 
 def test_export_gives_the_winners_frames(released):
-    assert export(["run", "--to=kept"]) == 0
+    assert export(["run", "--to=kept", "--bt=winner"]) == 0
     train = check(released / "scenes").usable().splits["train"]
     kept = check(released / "kept").usable().splits["train"]
     assert {f.digest for f in kept} == {f.digest for f in train if f.score >= 20}
@@ -102,7 +103,8 @@ def test_the_same_command_trains_nothing_and_concludes_the_same(workplace, relea
         del trial["mlflow_run_id"]
     kept = {key: old[key] for key in ("trials", "best", "verdict", "dataset", "tested_models")}
     assert holds(read_json("run/result.json"), kept)
-    assert not Path("run/earlier").exists()
+    (earlier,) = Path("run/earlier").iterdir()  # since its model applied an unproven threshold
+    assert read_json(earlier / "model/config.json")["blur_threshold"] == 20
 
 
 def test_an_interrupted_training_goes_on_from_its_checkpoint(workplace, released, capsys):

@@ -13,11 +13,17 @@ class InProcess:
     resources = Resources(cpus=1, gpus=0, micro_batch=4)
     can_grow = False
 
-    def __init__(self, compute=None):
+    def __init__(self, compute=None, *, is_dry_run=False):
         self.trained = []
 
-    def have_gpus(self, *, may_connect):
+    def have_gpus(self):
         return False
+
+    def paces(self, dataset):
+        return None
+
+    def rounds(self, trials):
+        return trials
 
     def run(self, jobs, on_update, on_tick, stoppable):
         for job in jobs:
@@ -30,7 +36,11 @@ class InProcess:
         pass
 
 
+def dry_run(**options):
+    return run_sweep(Sweep(dry_run=True, **options), InProcess())
+
+
 def sweep_here(data, out, executor=None, **options):
     """The result of a sweep of tiny models."""
-    options = {"grid": "0,20", "recipe": tiny_recipe()} | options
+    options = {"grid": "0,20", "seeds": 1, "recipe": tiny_recipe()} | options
     return run_sweep(Sweep(data=data, out=out, **options), executor or InProcess()).result

@@ -3,15 +3,20 @@
 from pathlib import Path
 
 from detector.data.dataset import Box, Dataset, Frame
+from detector.metrics.coco import evaluate
 from detector.recipe import PRESETS
+from sweep.choice.verdict import judge
+from sweep.choice.winner import choose_winner, finalists
 from sweep.folder import RunFolder
 from sweep.folder.store import Store
+from sweep.options import Sweep
 from sweep.plan import make_plan
 from sweep.plan.arms import make_arms
 from sweep.plan.grid import parse_grid
 from sweep.plan.recipes import Recipes, Variant
 from sweep.scores import score_frames
 from sweep.trials.job import Job, Resources
+from sweep.trials.results import cells_of, trial_result
 from tests.support.commands import TINY
 from tests.support.exports import check
 
@@ -26,12 +31,31 @@ def dataset_scoring(scores):
 
 
 def only(recipe, weights=None):
-    return Recipes("quick", recipe, [Variant({}, recipe, weights)])
+    return Recipes("quick", recipe, recipe, [Variant({}, recipe, weights)])
 
 
 def plan_for(dataset, grid, recipe=PRESETS["paper"], weights=None, *, control=False, **design):
     arms = make_arms(dataset, score_frames(dataset), parse_grid(grid), control=control)
-    return make_plan(dataset, arms, only(recipe, weights), **design)
+    return make_plan(dataset, arms, only(recipe, weights), Sweep(**{"seeds": 1} | design))
+
+
+def judged(ap_of, plan):
+    """The winner, the verdict and the trials. `ap_of` takes an arm and a seed; None is stopped."""
+    frames, aps = plan.dataset.splits["val"], {}
+    hits = [
+        {"image_id": f.id, "category_id": 1, "bbox": list(BOX[1:5]), "score": 1} for f in frames
+    ]
+    matches = evaluate(frames, {"food": 1}, hits).matches
+
+    def train(trial):
+        ap = aps.setdefault(trial.key, ap_of(trial.arm, trial.training.seed))
+        return trial_result(trial, training=trial.key, val=None if ap is None else {"ap": ap})
+
+    trials = list(map(train, plan.first_stage))
+    trials += map(train, plan.second_stage(finalists(cells_of(trials))))
+    cells = cells_of(trials)
+    verdict = judge(cells, frames, lambda key: matches, bool(plan.fresh_seeds))
+    return choose_winner(cells).first, verdict, trials
 
 
 def make_jobs(data, storage, seeds, **changes):

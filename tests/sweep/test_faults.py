@@ -36,6 +36,7 @@ def flags(scenes):
         "--data",
         scenes,
         "--grid=0,20",
+        "--seeds=1",
         "--out=run",
         "--cpus-per-trial=1",
         *tiny_flags(steps=STEPS),
@@ -131,6 +132,7 @@ def test_one_sweep_through_ctrl_c_sigterm_a_hang_up_and_two_kills(flags, tmp_pat
             assert driver.wait(60) == 128 + number
             assert_all_end(family)
         assert "Traceback" not in (tmp_path / "log").read_text()
+        assert "To go on, run the same command again" in (tmp_path / "log").read_text()
         assert not (tmp_path / "run/result.json").exists()
         assert "RUNNING" not in {run.info.status for run in mlflow_runs(store)}
 

@@ -22,12 +22,13 @@ def test_the_report_works_offline_and_keeps_names_as_text(swept, tmp_path):
         page.goto(alone.as_uri())
         page.screenshot(path=tmp_path / "report.png", full_page=True)
 
+        expect(page.locator("#advice .sentence")).to_have_text(swept.result["advice"]["sentence"])
         expect(page.locator("#verdict .sentence")).to_have_text(swept.result["verdict"]["sentence"])
         expect(page.locator("#verdict")).to_contain_text("Filtered minus control")
         expect(page.locator("#choice .dot")).to_have_count(len(swept.result["trials"]))
         expect(page.locator("#choice .range")).to_have_count(1)
         expect(page.locator("#curves polyline")).to_have_count(2 * 6)
-        expect(page.locator("#bands tbody tr")).to_have_count(3)
+        expect(page.locator("#bands tbody tr")).to_have_count(3 + 3)
         expect(page.locator("pre")).to_have_text(swept.result["command"])
         captions = " ".join(page.locator("caption").all_text_contents())
         assert sorted(re.findall(r"Table (\d)", captions)) == list("1234")
@@ -101,7 +102,7 @@ def test_from_the_printed_command_to_ap_against_bt_in_mlflow(swept, tmp_path):
         page.screenshot(path=tmp_path / "compare.png")
 
         page.goto(printed["verdict"].replace(":5000", f":{port}"))
-        page.get_by_text(swept.result["verdict"]["sentence"]).wait_for()
+        page.get_by_text(swept.result["advice"]["sentence"]).wait_for()
         page.screenshot(path=tmp_path / "parent.png")
         page.get_by_role("tab", name="Artifacts").click()
         page.get_by_text("report.html", exact=True).first.click()

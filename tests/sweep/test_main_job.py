@@ -1,6 +1,7 @@
 """What one whole sweep leaves behind."""
 
 import json
+import re
 import shutil
 from statistics import fmean
 
@@ -10,6 +11,7 @@ from mlflow import MlflowClient
 from detector.data.synthetic import generate
 from sweep.run import main
 from tests.support.commands import free_port, run, tiny_flags
+from tests.support.files import contents
 from tests.support.scoring import coco_ap
 
 
@@ -49,8 +51,11 @@ def test_what_is_printed(swept):
         "mlflow ui",
     ):
         assert words in swept.done.stdout
-    assert swept.result["verdict"]["sentence"] in swept.done.stdout
-    ours = ("Ray has", "BT=", "Testing", "Waiting", "Downloading")
+    advice, verdict = (swept.result[key]["sentence"] for key in ("advice", "verdict"))
+    assert 0 < swept.done.stdout.index(advice) < swept.done.stdout.index(verdict)
+    assert re.search(r"Left to do: 6 trainings, on CPU in b?float\d\d.* GB", swept.done.stdout)
+    assert "The whole sweep: about" in swept.done.stderr
+    ours = ("Ray has", "BT=", "Testing", "Timing", "Waiting", "Downloading")
     assert [line for line in swept.done.stderr.splitlines() if not line.startswith(ours)] == []
 
 
@@ -60,7 +65,8 @@ def test_mlflow_has_a_parent_and_a_child_for_each_trial(swept):
     runs = client.search_runs([parent.info.experiment_id])
     assert [run.info.status for run in runs] == ["FINISHED"] * 13
     assert parent.data.metrics["test/ap"] == swept.result["best"]["test"]["ap"]
-    assert parent.data.tags["mlflow.note.content"] == swept.result["verdict"]["sentence"]
+    assert parent.data.tags["mlflow.note.content"].startswith(swept.result["advice"]["sentence"])
+    assert parent.data.tags["advice"] == swept.result["advice"]["action"]
     files = {file.path for file in client.list_artifacts(parent.info.run_id)}
     assert files == {"model", "report.html", "result.json"}
     for trial in swept.result["trials"]:
@@ -80,13 +86,17 @@ def test_mlflow_has_a_parent_and_a_child_for_each_trial(swept):
 def test_the_same_command_again_trains_nothing(swept):
     written = {path: path.stat().st_mtime_ns for path in swept.folder.glob("trials/*/*")}
     again = run("sweep.run", *swept.flags, "--json", cwd=swept.home)
-    assert json.loads(again.stdout) == swept.result
+    result = json.loads(again.stdout)
+    assert result["estimate"]["trainings"] == 0
+    assert result | {"estimate": None} == swept.result | {"estimate": None}
     assert "Ray has" not in again.stderr
     assert {path: path.stat().st_mtime_ns for path in swept.folder.glob("trials/*/*")} == written
 
 
 def test_a_folder_of_another_recipe_or_dataset_is_refused(swept, tmp_path, capsys):
     flags = [*map(str, swept.flags), "--out", str(swept.folder)]
+    before = (swept.folder / "result.json").read_bytes()
+    assert main([*flags, "--lr", "0.5", "--dry-run"]) == 2
     assert main([*flags, "--lr", "0.5"]) == 2
     assert "lr 0.003 there, 0.5 here" in capsys.readouterr().err
     generate(tmp_path, {"train": 20, "val": 6}, seed=1)
@@ -94,7 +104,23 @@ def test_a_folder_of_another_recipe_or_dataset_is_refused(swept, tmp_path, capsy
     assert f"belongs to the dataset {swept.data}" in capsys.readouterr().err
     assert main([*flags, "--out", str(tmp_path)]) == 2
     assert "would overwrite" in capsys.readouterr().err
-    assert json.loads((swept.folder / "result.json").read_text()) == swept.result
+    assert (swept.folder / "result.json").read_bytes() == before
+
+
+def test_a_dry_run_knows_what_is_left_and_times_nothing_twice(swept, capsys):
+    def estimate(*flags):
+        flags = [*map(str, swept.flags), f"--out={swept.folder}", "--dry-run", "--json", *flags]
+        assert main(flags) == 0
+        printed = capsys.readouterr()
+        assert "Timing" not in printed.err
+        return json.loads(printed.out)["estimate"]
+
+    before, first = contents(swept.folder), swept.result["estimate"]
+    done, one_more = estimate(), estimate("--seeds=3")
+    assert [e["trainings"] for e in (done, one_more, first)] == [0, 3, 6]
+    assert done["seconds"] < one_more["seconds"] < estimate("--seeds=9")["seconds"]
+    assert contents(swept.folder) == before
+    assert sum(path.stat().st_size for path in swept.folder.rglob("*")) < first["disk_bytes"]
 
 
 @pytest.mark.parametrize(

@@ -79,7 +79,7 @@ def test_a_replaced_result_is_kept_named_and_still_opens(sweep, capsys):
     (kept,) = Path("run/earlier").iterdir()
     assert contents(kept) == before != outputs("run")
     assert str(kept.absolute()) in capsys.readouterr().err
-    assert Detector(kept).config.blur_threshold == 20 - loser
+    assert Detector(kept).config.classes == ["beverage", "food"]
     assert report([str(kept)]) == export([str(kept), "--to=exported"]) == 0
     assert contents(kept) == before
 

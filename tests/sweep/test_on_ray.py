@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 import pytest
 
-from blursweep import Compute, RecipeFlags, Sweep, run_sweep
+from blursweep import Compute, Detector, RecipeFlags, Sweep, export_dataset, run_sweep
 from detector.data.synthetic import generate
 from detector.train.training import History
 from sweep.trials.job import Resources, Update
@@ -20,6 +20,7 @@ from sweep.trials.ray.grid import run_grid
 from sweep.trials.ray.session import private_ray
 from sweep.trials.resources import Node
 from tests.support.commands import tiny_recipe
+from tests.support.exports import check
 from tests.support.plans import make_jobs
 
 
@@ -37,6 +38,7 @@ def _ray(tmp_path_factory):
 def sweep(data, out, **options):
     defaults = {
         "grid": "0,20",
+        "seeds": 1,
         "recipe": tiny_recipe(),
         "compute": Compute(gpus_per_trial=0, cpus_per_trial=1),
     }
@@ -165,9 +167,25 @@ LEARNING = RecipeFlags(steps=90, image_size=96, trainable_layers=0, pyramid_chan
 
 
 def test_dropping_mislabelled_blurry_frames_helps(mislabelled, tmp_path):
-    result = sweep(mislabelled, tmp_path, grid="0,6", seeds=3, recipe=LEARNING)
+    result = sweep(mislabelled, tmp_path / "run", grid="0,6", seeds="auto", recipe=LEARNING)
     assert result["trials"][1]["train_images"] == 60
     assert (result["best"]["bt"], result["verdict"]["finding"]) == (6, "helps")
+    assert (result["advice"]["action"], result["advice"]["next"]) == ("drop", None)
+    assert Detector(tmp_path / "run").config.blur_threshold == 6
+    export_dataset(tmp_path / "run", tmp_path / "kept")
+    assert len(check(tmp_path / "kept").usable().splits["train"]) == 60
+
+
+@pytest.mark.slow
+def test_with_no_effect_every_frame_is_kept(tmp_path):
+    """The thresholds drop one and two of 160 frames."""
+    generate(tmp_path / "data", {"train": 160, "val": 40})
+    options = {"grid": "0%,0.6%,1.2%", "seeds": "auto", "recipe": LEARNING}
+    result = sweep(tmp_path / "data", tmp_path / "run", **options)
+    assert (result["advice"]["action"], len(result["trials"])) == ("keep_all", 9)
+    assert Detector(tmp_path / "run").config.blur_threshold == 0
+    export_dataset(tmp_path / "run", tmp_path / "kept")
+    assert len(check(tmp_path / "kept").usable().splits["train"]) == 160
 
 
 @pytest.mark.slow

@@ -5,13 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from blur.support.errors import InputError
-from sweep.options import Compute, Sweep
-from sweep.pipeline import run_sweep
+from sweep.options import Compute, RecipeFlags, Sweep
+from sweep.plan import distinct
 from sweep.plan.grid import parse_grid
-from sweep.plan.recipes import parse_vary
+from sweep.plan.recipes import make_recipes, parse_vary
 from sweep.run import main
 from sweep.trials.resources import Node, choose_resources, trials_at_once
 from tests.support.commands import tiny_recipe
+from tests.support.executor import dry_run
 from tests.support.exports import WRITERS, check
 from tests.support.plans import dataset_scoring, plan_for
 
@@ -79,6 +80,32 @@ def test_budgets():
         assert [trial.training.recipe.warmup_steps for trial in trials] == [500, 500]
 
 
+@pytest.mark.parametrize(
+    ("images", "asked", "steps"), [(1400, None, 700), (50_000, None, 25_000), (50_000, 9, 9)]
+)
+def test_by_default_every_frame_is_seen_twice(images, asked, steps):
+    recipe = RecipeFlags(weights="none", steps=asked)
+    (variant,) = make_recipes(Sweep(data="frames", recipe=recipe), images, lambda: False).variants
+    assert variant.recipe.steps == steps
+
+
+def test_five_thresholds_take_eleven_trainings_and_the_baselines_seeds_need_not_wait():
+    plan = plan_for(dataset_scoring(range(100)), Sweep().grid, seeds="auto")
+    assert [len(trial.training.frames) for trial in plan.trials] == [100, 90, 80, 70, 60]
+    assert [(t.arm.bt, t.training.seed) for t in plan.first_stage[5:]] == [(0, 1), (0, 2), (0, 3)]
+    second = plan.second_stage([plan.trials[0].identity, plan.trials[2].identity])
+    assert [(t.arm.bt, t.training.seed) for t in second] == [(20, 1), (20, 2), (20, 3)]
+    assert len(distinct([*plan.first_stage, *second])) == 11
+    by_number = plan_for(dataset_scoring(range(100)), Sweep().grid, seeds=4).trials
+    assert {t.key for t in [*plan.first_stage, *second]} < {t.key for t in by_number}
+
+
+@pytest.mark.parametrize("grid", ["0", "0,0.5", "5,10"])
+def test_with_no_baseline_or_no_candidate_one_seed_is_trained(grid):
+    plan = plan_for(dataset_scoring(range(1, 20)), grid, seeds="auto")
+    assert (list(plan.first_stage), plan.likely_second_stage()) == (list(plan.trials), [])
+
+
 def test_the_control_is_drawn_anew_for_each_seed():
     trials = plan_for(dataset_scoring(range(100)), "50", seeds=2, control=True).trials
     subsets = [frozenset(trial.training.frames) for trial in trials]
@@ -93,7 +120,7 @@ def test_an_edit_renames_only_the_trainings_that_it_touches():
     edited = replace(
         dataset, splits={"train": (blurry._replace(boxes=()), *sharp), "val": tuple(sharp)}
     )
-    before, after = (list(plan_for(data, "0,5").trainings) for data in (dataset, edited))
+    before, after = ([t.key for t in plan_for(data, "0,5").trials] for data in (dataset, edited))
     assert before[0] != after[0]
     assert before[1] == after[1]
 
@@ -134,7 +161,7 @@ def test_an_extra_trial_runs_only_if_the_sweep_ends_sooner_and_memory_allows():
 
 def test_the_plan_on_food_shaken(real_data, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    trials = run_sweep(Sweep(data=real_data / "food-shaken", dry_run=True)).result["trials"]
+    trials = dry_run(data=real_data / "food-shaken", grid="0:20:5").result["trials"]
     assert [trial["train_images"] for trial in trials] == [1230, 1209, 1099, 893, 744]
     assert [trial["train_boxes"]["food"] for trial in trials] == [3285, 3252, 2929, 2403, 1994]
     assert [trial["train_boxes"]["beverage"] for trial in trials] == [403, 387, 353, 284, 253]
@@ -144,13 +171,13 @@ def test_the_plan_on_food_shaken(real_data, tmp_path, monkeypatch, capsys):
 
 
 def test_a_grid_that_drops_almost_nothing_is_told(real_data, capsys):
-    trials = run_sweep(Sweep(data=real_data / "food", dry_run=True)).result["trials"]
+    trials = dry_run(data=real_data / "food", grid="0:20:5").result["trials"]
     assert [trial["train_images"] for trial in trials] == [1230, 1226, 1214, 1209, 1198]
     assert "--grid 0%:40%:10%" in capsys.readouterr().out
 
 
 def test_the_demo_is_called_synthetic_and_spreads_like_the_papers_frames(capsys):
-    result = run_sweep(Sweep(dry_run=True)).result
+    result = dry_run(grid="0:20:5").result
     shares = [trial["train_images"] / 600 for trial in result["trials"]]
     assert shares == pytest.approx([n / 4333 for n in (4333, 4276, 3943, 3240, 2690)], abs=0.07)
     assert result["dataset"]["synthetic"]
@@ -165,4 +192,4 @@ def test_a_dry_run_checks_a_weights_file(scenes, tmp_path, content, cause):
         (tmp_path / "resnet.pth").write_text(content)
     recipe = tiny_recipe(weights=str(tmp_path / "resnet.pth"))
     with pytest.raises(InputError, match=cause):
-        run_sweep(Sweep(data=scenes, recipe=recipe, dry_run=True))
+        dry_run(data=scenes, recipe=recipe)

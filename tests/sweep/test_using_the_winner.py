@@ -80,6 +80,30 @@ def test_frames_csv(swept, model, tmp_path):
     assert [row["image"] for row in read_csv(out / "unreadable.csv")] == ["day 2/cut.jpg"]
 
 
+def test_the_blur_threshold_can_be_overridden_and_skipped_frames_are_counted(
+    swept, model, tmp_path, capsys
+):
+    scores = sorted(score_images(swept.data / "test").scores.values())
+    flags = [str(model), str(swept.data / "test"), f"--out={tmp_path}/out", "--skip-blurry"]
+    for threshold, skipped in ((scores[11], 11), (0, 0)):
+        assert predict([*flags, f"--blur-threshold={threshold}"]) == 0
+        assert f"{skipped} blurry, {skipped} skipped" in capsys.readouterr().err
+    assert predict([*flags, "--blur-threshold=-1"]) == 2
+
+
+def test_the_cost_of_skipping_is_the_ap_without_those_frames_detections(swept):
+    val = check(swept.data).usable().splits["val"]
+    (winner,) = [t for t in swept.result["trials"] if t["val"] == swept.result["best"]["val"]][:1]
+    found = json.loads((swept.folder / winner["predictions"]).read_text())
+    assert [row["bt"] for row in swept.result["skipping"]] == [0, 1, 20]
+    for row in swept.result["skipping"]:
+        seen = {frame.id for frame in val if frame.score >= row["bt"]}
+        left = [detection for detection in found if detection["image_id"] in seen]
+        assert row["frames"] == len(val) - len(seen)
+        assert row["ap"] == pytest.approx(coco_ap(swept.folder / "annotations/val.json", left))
+    assert row["ap"] < winner["val"]["ap"]
+
+
 @pytest.mark.parametrize("own", ["pictures/0001.jpg", "frames.csv", "detections.json"])
 def test_predict_replaces_no_file_of_the_users(swept, model, tmp_path, monkeypatch, capsys, own):
     monkeypatch.chdir(tmp_path)
@@ -148,13 +172,12 @@ def test_a_full_gpu_is_not_blamed_on_the_model(model, swept, tmp_path, capsys, m
 
 
 @pytest.mark.parametrize("format", ["coco", "yolo"])
-def test_export_reads_back_as_the_winners_subset(swept, tmp_path, format):
+def test_export_reads_back_as_the_advised_subset(swept, tmp_path, format):
     run = shutil.copytree(
         swept.folder, tmp_path / "run", ignore=shutil.ignore_patterns("trials", "model")
     )
-    write(
-        run / "result.json", json.dumps(swept.result | {"best": swept.result["best"] | {"bt": 20}})
-    )
+    advice = swept.result["advice"] | {"action": "drop", "bt": 20}
+    write(run / "result.json", json.dumps(swept.result | {"advice": advice}))
     flags = [str(run), "--to", str(tmp_path / "out"), "--format", format]
     assert export(flags) == 0
     original, exported = check(swept.data).usable(), check(tmp_path / "out").usable()
@@ -165,3 +188,19 @@ def test_export_reads_back_as_the_winners_subset(swept, tmp_path, format):
     assert dropped == {f.name: f.score for f in original.splits["train"] if f.score < 20} != {}
     assert exported.synthetic
     assert export(flags) == 2
+
+
+@pytest.mark.parametrize(("flags", "bt"), [([], 0), (["--bt=winner"], 20), (["--bt=12.5"], 12.5)])
+def test_an_unproven_winner_is_exported_only_on_request(swept, tmp_path, capsys, flags, bt):
+    run = shutil.copytree(swept.folder, tmp_path / "run", ignore=shutil.ignore_patterns("trials"))
+    unproven = {
+        "advice": swept.result["advice"] | {"action": "keep_all", "bt": 0},
+        "best": swept.result["best"] | {"bt": 20},
+    }
+    write(run / "result.json", json.dumps(swept.result | unproven))
+    assert export([str(run), f"--to={tmp_path}/out", *flags]) == 0
+    assert f"at BT={bt}, " in capsys.readouterr().err
+    original, exported = (
+        check(at).usable().splits["train"] for at in (swept.data, tmp_path / "out")
+    )
+    assert {f.digest for f in exported} == {f.digest for f in original if f.score >= bt}

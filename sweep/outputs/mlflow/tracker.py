@@ -11,7 +11,6 @@ from msgspec import structs
 
 from blur.support.console import say
 from blur.support.files import fingerprint
-from blur.support.values import grouped
 from detector.data.dataset import count_boxes
 from detector.metrics.coco import Metrics
 from sweep.folder import DATABASE, RunFolder
@@ -39,7 +38,6 @@ class Tracker:
         self._store = TrackingStore.from_environment()
         self._sweep, self._plan, self._folder = sweep, plan, folder
         self._mirror = Mirror(self._store, sweep.experiment, marker_of(folder).id)
-        self._trials = grouped(plan.trials, lambda trial: trial.key)
 
         dataset, name = plan.dataset, folder.path.name
         self._params = {"preset": plan.recipes.preset, "budget": sweep.budget}
@@ -58,26 +56,27 @@ class Tracker:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self._mirror.close("KILLED" if kind is KeyboardInterrupt else "FAILED")
 
-    def update(self, training: str, update: Update) -> None:
-        for trial in self._trials[training]:
-            self._mirror.wanted[self._key(trial)] = self._child(trial, update)
+    def update(self, trial: Trial, update: Update) -> None:
+        self._mirror.wanted[self._key(trial.name, trial.key)] = self._child(trial, update)
 
-    def run_ids(self, results: Sequence[TrialResult]) -> tuple[str | None, list[TrialResult]]:
+    def run_ids(self, trials: Sequence[TrialResult]) -> tuple[str | None, list[TrialResult]]:
         """The parent's id, and the trials with theirs."""
         self._mirror.flush()
-        return self._mirror.run_ids.get(self._parent), [
-            structs.replace(result, mlflow_run_id=self._mirror.run_ids.get(self._key(trial)))
-            for trial, result in zip(self._plan.trials, results, strict=True)
+        ids = self._mirror.run_ids
+        return ids.get(self._parent), [
+            structs.replace(t, mlflow_run_id=ids.get(self._key(t.name, t.training))) for t in trials
         ]
 
     def finish(self, result: Result, storage: RunFolder) -> None:
         """Once the run folder holds the result. The storage gets a copy of this folder's runs."""
         parent = self._mirror.wanted[self._parent]._replace(status="FAILED")
-        if (best := result.best) and (verdict := result.verdict):
+        if (best := result.best) and (verdict := result.verdict) and (advice := result.advice):
             metrics = {"best/bt": best.bt, "best/val_ap": best.val["ap"]}
             metrics |= _named("test", best.test) if best.test else {}
             tags = {**parent.tags, "verdict": verdict.finding, "best_bt": best.bt}
-            tags["mlflow.note.content"] = verdict.sentence
+            command = f"To sharpen the answer:\n\n    {advice.next}" if advice.next else ""
+            note = f"{advice.sentence}\n\n{verdict.sentence}\n\n{command}".strip()
+            tags |= {"advice": advice.action, "mlflow.note.content": note[:5000]}
             parent = parent._replace(
                 status="FINISHED", metrics=metrics, tags=tags, upload=self._upload
             )
@@ -140,8 +139,8 @@ class Tracker:
         status = _STATUSES.get(update.state, "RUNNING")
         return Wanted(trial.name, params, tags, status, self._parent, metrics, curves)
 
-    def _key(self, trial: Trial) -> str:
-        return fingerprint([self._parent, trial.name, trial.key])
+    def _key(self, name: str, training: str) -> str:
+        return fingerprint([self._parent, name, training])
 
 
 def _shared_recipe(plan: Plan) -> dict[str, object]:

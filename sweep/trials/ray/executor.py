@@ -8,29 +8,51 @@ from contextlib import ExitStack
 from functools import cached_property
 
 from blur.support.console import counted, say
+from blur.support.errors import InputError
 from blur.support.parallel import usable_cores
+from detector.data.dataset import Dataset
 from sweep.options import Compute
 from sweep.trials.job import Job, Resources, Update
 from sweep.trials.node_files import NodeFiles
-from sweep.trials.resources import Node, choose_resources, memory_bound, trials_at_once
+from sweep.trials.pace import Paces
+from sweep.trials.resources import Node, choose_resources, memory_bound, rounds, trials_at_once
 
 _GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
 
 
 class RayExecutor(ExitStack):
-    def __init__(self, compute: Compute) -> None:
+    def __init__(self, compute: Compute, *, is_dry_run: bool = False) -> None:
         super().__init__()
-        self._compute = compute
+        self._compute, self._is_dry_run, self._is_introduced = compute, is_dry_run, False
         self.address = compute.address or os.environ.get("RAY_ADDRESS") or None
-        if self.address == "local":  # Ray's own word for no cluster
+        if self.address and self.address != "local" and is_dry_run:
+            say("A dry run joins no cluster, so its preset and its time are this machine's.")
+        if self.address == "local" or is_dry_run:  # Ray's own word for no cluster
             self.address = None
 
-    def have_gpus(self, *, may_connect: bool) -> bool:
+    def have_gpus(self) -> bool:
         if self._compute.gpus_per_trial is not None:
             return self._compute.gpus_per_trial > 0
-        if self.address and not may_connect:
-            say("A dry run does not join the cluster, so the preset follows this machine's GPUs.")
-        return any(node.gpus for node in (self._nodes if may_connect else [self._this_machine]))
+        return any(node.gpus for node in self._nodes)
+
+    def paces(self, dataset: Dataset) -> Paces | None:
+        try:
+            at_once = self._this_machine.room_for(self.resources)
+        except InputError:
+            if not self._is_dry_run:
+                raise
+            return None
+        return Paces(dataset, self.resources, at_once) if at_once else None
+
+    def rounds(self, trials: int) -> float:
+        live, planned = (
+            sum(node.room_for(self.resources) for node in self._nodes if node.is_up == is_up)
+            for is_up in (True, False)
+        )
+        # The workers that are up are among those that the cluster may have.
+        slots = max(live, self._this_machine.room_for(self.resources) + planned)
+        at_once = trials_at_once(trials, cores=slots, room=trials) if self._shares_cores else slots
+        return float(rounds(trials, at_once=at_once, cores=slots))
 
     @property
     def can_grow(self) -> bool:
@@ -38,15 +60,7 @@ class RayExecutor(ExitStack):
 
     @cached_property
     def resources(self) -> Resources:
-        request = choose_resources(self._compute, self._nodes)
-        live = [node for node in self._nodes if node.is_up]
-        cpus, gpus = sum(node.cpus for node in live), sum(node.gpus for node in live)
-        growth = ", and can add more" if self.can_grow else ""
-        say(
-            f"Ray has {counted(len(live), 'node')} with {cpus:g} CPU and {gpus:g} GPU{growth}. "
-            f"Each trial gets {request}."
-        )
-        return request
+        return choose_resources(self._compute, self._nodes)
 
     def run(
         self,
@@ -59,6 +73,8 @@ class RayExecutor(ExitStack):
         from sweep.trials.ray.nodes import serve_files
 
         self._start()
+        if not self._is_introduced:
+            self._introduce()
         run_grid(
             jobs,
             serve_files(jobs) if self.address else NodeFiles(),
@@ -69,11 +85,25 @@ class RayExecutor(ExitStack):
             cpus=self._cpus_to_reserve(jobs),
         )
 
+    def _introduce(self) -> None:
+        live = [node for node in self._nodes if node.is_up]
+        cpus, gpus = sum(node.cpus for node in live), sum(node.gpus for node in live)
+        growth = ", and can add more" if self.can_grow else ""
+        say(
+            f"Ray has {counted(len(live), 'node')} with {cpus:g} CPU and {gpus:g} GPU{growth}. "
+            f"Each trial gets {self.resources}."
+        )
+        self._is_introduced = True
+
+    @property
+    def _shares_cores(self) -> bool:
+        """Threads of one trial wait for each other, so only single threads share cores well."""
+        is_one_thread = self.resources.cpus == 1 and not self.resources.gpus
+        return is_one_thread and not self.address and not self._compute.cpus_per_trial
+
     def _cpus_to_reserve(self, jobs: Sequence[Job]) -> float:
-        request = self.resources
-        # Threads of one trial wait for each other, so only single threads share cores well.
-        if self.address or self._compute.cpus_per_trial or request.gpus or request.cpus > 1:
-            return request.cpus
+        if not self._shares_cores:
+            return self.resources.cpus
         from sweep.trials.ray.nodes import free_memory
 
         cores = int(self._this_machine.cpus)

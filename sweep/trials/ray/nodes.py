@@ -36,7 +36,7 @@ def find_nodes(*, needs_gpu: bool) -> list[Node]:
 def planned_nodes(config: Mapping[str, Any]) -> list[Node]:
     kinds = config.get("available_node_types", {}).values()
     return [
-        _node(k["resources"], is_up=False)
+        _node(k["resources"], to_add=k["max_workers"])
         for k in kinds
         if k.get("max_workers") and k.get("resources")
     ]
@@ -68,18 +68,20 @@ def _should_wait(expected: int, needs_gpu: bool) -> bool:
 
 
 def _live_nodes() -> list[Node]:
-    return [_node(node["Resources"], is_up=True) for node in ray.nodes() if node["Alive"]]
+    return [_node(node["Resources"]) for node in ray.nodes() if node["Alive"]]
 
 
 def _reported_nodes() -> list[Node]:
     """By the newer autoscaler, as under KubeRay."""
     reported = cluster_state.get_cluster_config()
     groups = reported.node_group_configs if reported else ()
-    return [_node(dict(group.resources), is_up=False) for group in groups if group.max_count]
+    return [
+        _node(dict(group.resources), to_add=group.max_count) for group in groups if group.max_count
+    ]
 
 
-def _node(resources: Mapping[str, float], *, is_up: bool) -> Node:
-    return Node(resources.get("CPU", 0), resources.get("GPU", 0), is_up)
+def _node(resources: Mapping[str, float], *, to_add: int = 0) -> Node:
+    return Node(resources.get("CPU", 0), resources.get("GPU", 0), not to_add, max(1, to_add))
 
 
 def free_memory() -> int:

@@ -1,0 +1,83 @@
+"""What the work that is left will cost, given the pace of a few timed steps."""
+
+from collections.abc import Callable, Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from detector.data.dataset import Dataset
+from detector.train.training import Training, validation_steps
+
+# Measured on two cores: starting Ray and MLflow and writing the outputs; handing a stage to Tune.
+_SECONDS_FOR_A_SWEEP, _SECONDS_FOR_A_STAGE = 12, 3
+_CHECKPOINTS, _CHECKPOINTS_AT_ONCE = 9, 3
+# In `model/`, and in MLflow.
+_COPIES_OF_THE_WINNER = 2
+
+
+class Pace(Struct, frozen=True, kw_only=True):
+    """Of one kind of model on one machine. Times are in seconds."""
+
+    device: str
+    number_type: str
+    start: float
+    """For a new process to load torch."""
+    build: float
+    train_image: float
+    detect_image: float
+    checkpoint: float
+    weights_bytes: int
+    checkpoint_bytes: int
+
+
+class Work(NamedTuple):
+    training: Training
+    steps: int
+    """Those that are left."""
+
+
+class Estimate(Struct, frozen=True):
+    """The rest is None where the trials' device could not be timed."""
+
+    trainings: int
+    steps: int
+    seconds: int | None = None
+    disk_bytes: int | None = None
+    device: str | None = None
+    number_type: str | None = None
+
+
+def estimate_cost(
+    stages: Sequence[Sequence[Work]],
+    dataset: Dataset,
+    pace_of: Callable[[Training], Pace | None],
+    rounds: Callable[[int], float],
+) -> Estimate:
+    """`rounds` says how many times as long so many trials take as one alone."""
+    works = [work for stage in stages for work in stage]
+    trainings, steps = sum(work.steps > 0 for work in works), sum(work.steps for work in works)
+    if not trainings:
+        return Estimate(0, 0, _SECONDS_FOR_A_SWEEP, 0)
+    seconds, disk, val = float(_SECONDS_FOR_A_SWEEP), 0, len(dataset.splits["val"])
+    for stage in filter(None, stages):
+        times = []
+        for training, left in stage:
+            if (pace := pace_of(training)) is None:
+                return Estimate(trainings, steps)
+            checks = len(validation_steps(training, dataset)) * val * pace.detect_image
+            updates = training.steps * training.recipe.batch_size * pace.train_image
+            whole = updates + checks + _CHECKPOINTS * pace.checkpoint
+            times.append(2 * pace.build + whole * left / training.steps + val * pace.detect_image)
+            disk += pace.weights_bytes
+        assert pace
+        seconds += (
+            _SECONDS_FOR_A_STAGE + pace.start + max(*times, fmean(times) * rounds(len(stage)))
+        )
+    assert pace
+    if test := len(dataset.splits.get("test", ())):
+        seconds += _SECONDS_FOR_A_STAGE + pace.start + pace.build + test * pace.detect_image
+    at_once = len(works) / rounds(len(works))
+    disk += round(at_once * _CHECKPOINTS_AT_ONCE * pace.checkpoint_bytes)
+    disk += _COPIES_OF_THE_WINNER * pace.weights_bytes
+    return Estimate(trainings, steps, round(seconds), disk, pace.device, pace.number_type)

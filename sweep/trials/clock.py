@@ -1,0 +1,38 @@
+"""The time that the whole sweep has left."""
+
+import time
+
+from sweep.plan.cost import Estimate
+from sweep.trials.pace import Paces
+
+# From this share of the steps on, the sweep's own pace says more than the estimate.
+_TELLING_SHARE = 0.25
+_TELLING_SECONDS = 60
+
+
+class Clock:
+    def __init__(self, estimate: Estimate, paces: Paces | None) -> None:
+        self.estimate, self._paces = estimate, paces
+        self._began = time.monotonic()
+        self._steps: dict[str, tuple[int, int]] = {}
+
+    def note(self, training: str, step: int) -> None:
+        first, _ = self._steps.get(training, (step, step))
+        self._steps[training] = first, step
+
+    def seconds_left(self) -> float | None:
+        elapsed, share = time.monotonic() - self._began, self._share_done()
+        if self.estimate.seconds and share < _TELLING_SHARE:
+            return self.estimate.seconds * (1 - share)
+        return elapsed * max(0, 1 - share) / share if share else None
+
+    def learn(self) -> None:
+        """If the sweep did just what was foreseen, its time corrects the remembered pace."""
+        foreseen = self.estimate.seconds or 0
+        if self._paces and foreseen > _TELLING_SECONDS and self._share_done() == 1:
+            self._paces.correct((time.monotonic() - self._began) / foreseen)
+
+    def _share_done(self) -> float:
+        return sum(last - first for first, last in self._steps.values()) / max(
+            1, self.estimate.steps
+        )
