@@ -4,11 +4,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import calibration, demo, gpu, scale, scoring, steps, sweeps
+from benchmarks import calibration, demo, gpu, measures, scale, scoring, steps, sweeps
 
 BENCHMARKS = {
     "scoring": scoring.run,
+    "measures": measures.run,
     "steps": steps.run,
+    "augment": steps.run_augment,
     "gpu": gpu.run,
     "scale": scale.run,
     "predict": scale.run_predict,

@@ -24,6 +24,8 @@ from sweep.trials.results import TrialResult, cells_of, trial_result
 
 NO_EFFECT = (0.0, 0.0, 0.0, 0.0, 0.0)
 PAPERS_EFFECT = (0.0, 0.70, 6.35, -0.27, -2.25)
+# As a second measure and both remedies add. The verdict treats all kinds of candidate alike.
+_SIX_MORE = (0.0,) * 6
 _HIT_RATE, _SEED_NOISE, _SCENE_NOISE = 0.46, 0.01, 0.15
 # Of how hard a box is: the part that all models share, one arm's, and one training's.
 _SHARES = np.sqrt([0.9, 0.05, 0.05])
@@ -47,6 +49,9 @@ WORLDS = {
     "12 scenes of 20, with --seeds 3": World(NO_EFFECT, 240, 12, seeds=3),
     "the paper's effect, 600 independent frames": World(PAPERS_EFFECT),
     "the paper's effect, 12 scenes of 20": World(PAPERS_EFFECT, 240, 12),
+    "ten candidates, 600 independent frames": World(NO_EFFECT + _SIX_MORE),
+    "ten candidates, 12 scenes of 20": World(NO_EFFECT + _SIX_MORE, 240, 12),
+    "ten candidates, the paper's effect among them": World(PAPERS_EFFECT + _SIX_MORE),
 }
 
 
@@ -80,21 +85,22 @@ def _plan(world: World) -> Plan:
     box = (Box("food", 0, 0, 1, 1),)
     units = [str(n % world.scenes) if world.scenes else None for n in range(world.frames)]
     val = tuple(Frame(n, str(n), 1, 1, str(n), n, box, unit=unit) for n, unit in enumerate(units))
-    dataset = Dataset(root=Path(), splits={"train": val[:9], "val": val}, category_ids={"food": 1})
-    arms = make_arms(dataset, score_frames(dataset), parse_grid("0:4:1"), control=False)
+    dataset = Dataset(root=Path(), splits={"train": val[:20], "val": val}, category_ids={"food": 1})
+    grid = parse_grid(f"0:{len(world.effects) - 1}:1")
+    arms = make_arms(dataset, score_frames(dataset), grid, control=False)
     quick = PRESETS["quick"]
     recipes = Recipes("quick", quick, quick, [Variant({}, quick, None)])
     return make_plan(dataset, arms, recipes, Sweep(seeds=world.seeds))
 
 
 def _sweep(world: World, plan: Plan, random: np.random.Generator) -> Verdict:
-    count, matches = world.frames, {}
+    count, arms, matches = world.frames, len(world.effects), {}
 
     def by_scene() -> NDArray[np.float64]:
         sway = random.normal(0, _SCENE_NOISE, world.scenes)
         return np.resize(sway, count) if world.scenes else np.zeros(count)
 
-    for_all, for_arms = random.normal(size=count), random.normal(size=(5, count))
+    for_all, for_arms = random.normal(size=count), random.normal(size=(arms, count))
     arms_scenes = [by_scene() for _ in world.effects]
 
     def train(trial: Trial) -> TrialResult:
@@ -120,4 +126,4 @@ def _sweep(world: World, plan: Plan, random: np.random.Generator) -> Verdict:
     trials = list(map(train, plan.first_stage))
     trials += map(train, plan.second_stage(finalists(cells_of(trials))))
     val = plan.dataset.splits["val"]
-    return judge(cells_of(trials), val, matches.__getitem__, bool(plan.fresh_seeds))
+    return judge(cells_of(trials), val, lambda t: matches[t.training], bool(plan.fresh_seeds))

@@ -42,11 +42,15 @@ def run(folder: Path) -> None:
     for _ in range(3):
         shutil.rmtree(folder / "cache", ignore_errors=True)
         programs = [("-c", code) for code in (_USUAL_LOOP, _DECODING_ALONE, _LISTING)]
-        rounds.append(
-            [python(*p, folder=folder).seconds for p in programs + [("-mblur.score", "frames")] * 2]
+        programs += [("-mblur.score", "frames")] * 2
+        rounds.append([python(*program, folder=folder).seconds for program in programs])
+        shutil.rmtree(folder / "cache")
+        rounds[-1].append(
+            python("-mblur.score", "frames", "--measure=motion", folder=folder).seconds
         )
-    usual, decoding, listing, first, again = map(median, zip(*rounds, strict=True))
+    usual, decoding, listing, first, again, motion = map(median, zip(*rounds, strict=True))
     show("scoring, against the usual loop", usual, first)
     show("scoring, against decoding alone on all cores", decoding, first)
+    show("scoring with motion, against the Laplacian alone", first, motion)
     show("scoring again, against the usual loop", usual, again)
     show("scoring again, against listing the files", listing, again)

@@ -4,19 +4,25 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import repeat
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
+from timeit import timeit
 
+import cv2
 import torch
 
 from benchmarks.measuring import show
 from benchmarks.stock import StockTrainer, random_samples
 from blur.support.memory import keep_freed_memory
+from detector.data.dataset import Box, Frame
 from detector.model.network import compute_type
 from detector.recipe import PRESETS, Recipe
+from detector.train.batches import training_batches
 from detector.train.trainer import Trainer
+from detector.train.training import Training
 
 _WARM_UP_STEPS = 5
 _loop: Iterator[float]
@@ -47,6 +53,25 @@ def run(_folder: Path) -> None:
     compare_steps("quick", PRESETS["quick"], (192, 192), cpu, 40)
     resnet50 = PRESETS["paper"].changed(image_size=480, batch_size=2)
     compare_steps("ResNet-50", resnet50, (480, 480), cpu, 5)
+
+
+def run_augment(_folder: Path) -> None:
+    """With the longest trails that a dataset can ask for, and loading counted in."""
+    torch.set_num_threads(1)
+    cv2.setNumThreads(1)
+    recipe, loops = PRESETS["quick"], []
+    (sample,) = random_samples([(192, 256)], boxes=[1])
+    frame = Frame(0, "", 256, 192, "", 0, (Box("food", 9, 9, 50, 50),))
+    plain = Training(
+        frames=(frame,), classes=["food"], recipe=recipe, weights=None, steps=10**6, seed=0
+    )
+    for training in (plain, replace(plain, shake=0.08)):
+        trainer = Trainer(recipe, classes=1, seed=0, weights=None, device=torch.device("cpu"))
+        batches = training_batches(training, lambda _: sample.pixels)
+        loops.append(trainer.train(batches, steps=training.steps, micro_batch=4))
+    rounds = [[timeit(loop.__next__, number=1) for loop in loops] for _ in range(60)]
+    without, shaken = map(median, zip(*rounds[_WARM_UP_STEPS:], strict=True))
+    show("a quick step with --augment, against one without", without, shaken)
 
 
 def _start_loop(recipe: Recipe, size: tuple[int, int], device: torch.device, is_ours: bool) -> None:

@@ -7,14 +7,15 @@ decoded again. A second table remembers each path's digest for as long as its `s
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from threading import Lock
 from typing import NamedTuple
 
+from blur.measures import LAPLACIAN, Measure, blur_score
 from blur.support.errors import InputError
-from blur.support.files import cache_folder, digest_of
+from blur.support.files import cache_folder, digest_of, fingerprint
 from blur.support.parallel import map_ahead
 
 FORMAT = 1
@@ -28,6 +29,10 @@ CREATE TABLE IF NOT EXISTS images (
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
+# Older versions ignore this table, so it needs no new format.
+_EXTRAS_SCHEMA = """CREATE TABLE IF NOT EXISTS extras (
+    digest TEXT, name TEXT, score REAL, PRIMARY KEY (digest, name)
+) WITHOUT ROWID"""
 # Thumbnails lie in a file of their own, since they are large and only datasets need them.
 _LOOKS_FILE = "looks-v1.sqlite"
 _LOOKS_SCHEMA = "CREATE TABLE IF NOT EXISTS thumbnails.looks (digest TEXT PRIMARY KEY, look BLOB)"
@@ -35,6 +40,14 @@ _COLUMNS = "digest, score, width, height, orientation"
 # A file this young can change again within its clock's tick (2 s on FAT), unseen by `stat`.
 _SETTLED_NS = 2 * 10**9
 _SAVE_EVERY_SECONDS = 1.0
+
+
+class Extra(NamedTuple):
+    """A score to take beside the Laplacian's, from the same decoding."""
+
+    measure: Measure
+    regions: tuple[tuple[float, float, float, float], ...] = ()
+    """If there are any, it is the Laplacian's inside them."""
 
 
 class Measurement(NamedTuple):
@@ -45,6 +58,7 @@ class Measurement(NamedTuple):
     orientation: int
     look: bytes = b""
     """A thumbnail, if it was asked for."""
+    extra: float | None = None
 
 
 class Unreadable(NamedTuple):
@@ -63,22 +77,28 @@ def measure(
     *,
     score_size: int | None = None,
     looks: bool = False,
+    extras: Sequence[Extra] | Measure = LAPLACIAN,
     on_progress: Callable[[int], object] = lambda done: None,
 ) -> list[Outcome]:
-    """Measure each file, on all cores, decoding only those that the index has not seen."""
+    """Measure each file, on all cores, decoding only those that the index has not seen.
+
+    `extras` is one for each file, or a further measure for them all.
+    """
     if score_size is not None and not 16 <= score_size <= 12_000:
         raise InputError(f"--score-size {score_size} is out of range. Give 16 to 12000 pixels.")
     files = [os.path.abspath(path) for path in paths]
-    path = index_path()
+    if isinstance(extras, str):
+        extras = [] if extras == LAPLACIAN else [Extra(extras)] * len(files)
+    path, wanted = index_path(), dict(zip(files, extras, strict=False))
     try:
         try:
-            return _measure(_Index(path, score_size, looks), files, on_progress)
+            return _measure(_Index(path, score_size, looks, wanted), files, on_progress)
         except sqlite3.DatabaseError as error:
             if error.sqlite_errorcode not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                 raise
             path.unlink(missing_ok=True)
             path.with_name(_LOOKS_FILE).unlink(missing_ok=True)
-            return _measure(_Index(path, score_size, looks), files, on_progress)
+            return _measure(_Index(path, score_size, looks, wanted), files, on_progress)
     except (sqlite3.DatabaseError, OSError) as error:
         raise InputError(
             f"The blur index {path} cannot be used: {error}. "
@@ -101,12 +121,16 @@ def _measure(
 
 
 class _Index:
-    def __init__(self, path: Path, score_size: int | None, looks: bool) -> None:
-        self._score_size, self._looks = score_size, looks
+    def __init__(
+        self, path: Path, score_size: int | None, looks: bool, extras: Mapping[str, Extra]
+    ) -> None:
+        self._score_size, self._looks, self._extras = score_size, looks, extras
         self._lock = Lock()
         self._db = sqlite3.connect(path, timeout=120, check_same_thread=False)
         if self._db.execute("PRAGMA user_version").fetchone()[0] != FORMAT:
             self._db.executescript(_SCHEMA)
+        if extras:
+            self._db.execute(_EXTRAS_SCHEMA)
         if looks:
             self._db.execute("ATTACH ? AS thumbnails", (os.fsencode(path.with_name(_LOOKS_FILE)),))
             self._db.execute(_LOOKS_SCHEMA)
@@ -117,6 +141,7 @@ class _Index:
 
     def recall(self, file: str) -> Measurement | None:
         return self._find(
+            file,
             "digest = (SELECT digest FROM files WHERE path = ? AND stamp = ?)",
             os.fsencode(file),
             _stamp(file),
@@ -138,14 +163,14 @@ class _Index:
     def _read(self, file: str) -> tuple[str, str | None, Outcome]:
         # Imported here, since loading OpenCV takes longer than a whole cached run.
         from blur.images import UnreadableImage, decode, read_bytes
+        from blur.laplacian import score_inside
         from blur.looks import look_of
-        from blur.measures import blur_score
 
         stamp = _stamp(file)  # before the bytes, so that a change in between shows next time
         try:
             data = read_bytes(file)
             digest = digest_of(data)
-            if known := self._find("digest = ?", digest):
+            if known := self._find(file, "digest = ?", digest):
                 return file, stamp, known
             pixels, orientation = decode(data)
         except UnreadableImage as error:
@@ -153,14 +178,27 @@ class _Index:
         height, width = pixels.shape[:2]
         score = blur_score(pixels, size=self._score_size)
         look = look_of(pixels) if self._looks else b""
-        return file, stamp, Measurement(digest, score, width, height, orientation, look)
+        found = Measurement(digest, score, width, height, orientation, look)
+        if (extra := self._extras.get(file)) and extra.regions:
+            found = found._replace(extra=score_inside(pixels, extra.regions, size=self._score_size))
+        elif extra:
+            found = found._replace(extra=blur_score(pixels, extra.measure))
+        return file, stamp, found
 
-    def _find(self, condition: str, *values: object) -> Measurement | None:
+    def _extra_name(self, file: str) -> str:
+        measure, regions = self._extras[file]
+        return fingerprint([regions, self._score_size]) if regions else measure
+
+    def _find(self, file: str, condition: str, *values: object) -> Measurement | None:
         source = ", look FROM images JOIN looks USING (digest)" if self._looks else " FROM images"
         query = f"SELECT {_COLUMNS}{source} WHERE score_size = ? AND {condition}"
         with self._lock:
             rows = self._db.execute(query, (self._score_size or 0, *values)).fetchall()
-        return Measurement(*rows[0]) if rows else None
+            if not rows or not self._extras:
+                return Measurement(*rows[0]) if rows else None
+            query = "SELECT score FROM extras WHERE digest = ? AND name = ?"
+            extras = self._db.execute(query, (rows[0][0], self._extra_name(file))).fetchall()
+        return Measurement(*rows[0])._replace(extra=extras[0][0]) if extras else None
 
     def _save(self, rows: list[tuple[str, str | None, Measurement]]) -> None:
         if looks := [(found.digest, found.look) for _, _, found in rows if found.look]:
@@ -171,6 +209,11 @@ class _Index:
                 f"REPLACE INTO images (score_size, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)",
                 [(self._score_size or 0, *found[:5]) for _, _, found in rows],
             )
+            if self._extras:
+                self._db.executemany(
+                    "REPLACE INTO extras VALUES (?, ?, ?)",
+                    [(found.digest, self._extra_name(f), found.extra) for f, _, found in rows],
+                )
             self._db.executemany(
                 "REPLACE INTO files VALUES (?, ?, ?)",
                 [(os.fsencode(file), stamp, found.digest) for file, stamp, found in rows if stamp],

@@ -19,6 +19,10 @@ def look_of(pixels: Pixels) -> bytes:
     return cv2.resize(pixels, (SIDE, SIDE), interpolation=cv2.INTER_AREA).tobytes()
 
 
+def brightness(look: bytes) -> float:
+    return float(cv2.mean(cv2.cvtColor(_pixels(look), cv2.COLOR_BGR2GRAY))[0])
+
+
 def outline(look: bytes) -> NDArray[np.float32]:
     """A short vector, which copies nearly share however bright they are."""
     pixels = _pixels(look)

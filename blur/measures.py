@@ -1,29 +1,19 @@
-"""The paper's blur score: the variance of the Laplacian. Higher is sharper."""
+"""The measures that need nothing but a frame's pixels. Higher is sharper."""
 
-import cv2
+from typing import TYPE_CHECKING, Literal
 
-from blur.images import Pixels, resize
+if TYPE_CHECKING:
+    from blur.images import Pixels
 
-# Strips this small stay in the CPU's cache from one pass to the next.
-_STRIP_PIXELS = 1 << 17
+Measure = Literal["laplacian", "motion"]
+LAPLACIAN: Measure = "laplacian"
+MOTION: Measure = "motion"
 
 
-def blur_score(pixels: Pixels, *, size: int | None = None) -> float:
-    """Score a BGR image, first scaled so that its longer side is `size`, if that is given.
+def blur_score(pixels: "Pixels", measure: Measure = LAPLACIAN, *, size: int | None = None) -> float:
+    """Of a BGR image. `size` is `--score-size`, which `motion` has no need of."""
+    # Imported here, since loading OpenCV takes longer than a whole cached run.
+    from blur.laplacian import laplacian_score
+    from blur.motion import motion_score
 
-    Equals `cv2.Laplacian(grey, cv2.CV_64F).var()`: the sums are whole numbers, so only the last
-    division rounds.
-    """
-    if size is not None:
-        pixels = resize(pixels, size / max(pixels.shape[:2]))
-    height, width = pixels.shape[:2]
-    rows = max(16, _STRIP_PIXELS // width)
-    total = squares = 0
-    for top in range(0, height, rows):
-        above = min(top, 1)
-        grey = cv2.cvtColor(pixels[top - above : top + rows + 1], cv2.COLOR_BGR2GRAY)
-        laplacian = cv2.Laplacian(grey, cv2.CV_16S)[above : above + rows]
-        total += round(cv2.sumElems(laplacian)[0])
-        squares += round(cv2.norm(laplacian, cv2.NORM_L2SQR))
-    count = height * width
-    return (count * squares - total * total) / (count * count)
+    return motion_score(pixels) if measure == MOTION else laplacian_score(pixels, size=size)

@@ -9,11 +9,13 @@ from pathlib import Path
 
 from tyro.conf import Positional
 
-from blur.index import Measurement, measure
+from blur import index
+from blur.measures import LAPLACIAN, Measure
 from blur.support.command import Command
 from blur.support.console import progress
 from blur.support.errors import InputError
 from blur.support.spreadsheet import path_cell
+from blur.support.values import check_value
 from blur.tree import find_images
 
 
@@ -25,17 +27,20 @@ class Scores:
     unreadable: dict[str, str]
 
 
-def score_images(path: str | Path, *, score_size: int | None = None) -> Scores:
+def score_images(
+    path: str | Path, *, measure: Measure = LAPLACIAN, score_size: int | None = None
+) -> Scores:
     """Score an image, or every image under a folder. Names are relative to `path`, and sorted."""
+    check_value("measure", measure, Measure)
     folder, list_names = find_images(Path(path))
     names = list(list_names())
     with progress("Scoring", len(names)) as show:
         files = [os.path.join(folder, name) for name in names]
-        outcomes = measure(files, score_size=score_size, on_progress=show)
+        outcomes = index.measure(files, score_size=score_size, extras=measure, on_progress=show)
     result = Scores(scores={}, unreadable={})
     for name, outcome in zip(names, outcomes, strict=True):
-        if isinstance(outcome, Measurement):
-            result.scores[name] = outcome.score
+        if isinstance(outcome, index.Measurement):
+            result.scores[name] = outcome.score if outcome.extra is None else outcome.extra
         else:
             result.unreadable[name] = outcome.cause
     return result
@@ -47,12 +52,14 @@ class Options:
 
     path: Positional[Path]
     """An image, or a folder tree of images."""
+    measure: Measure = LAPLACIAN
+    """`motion` follows motion blur, and not brightness, noise or clutter."""
     score_size: int | None = None
     """Score every image with its longer side scaled to this many pixels."""
 
 
 def _print_scores(options: Options) -> None:
-    result = score_images(options.path, score_size=options.score_size)
+    result = score_images(options.path, measure=options.measure, score_size=options.score_size)
     table = io.StringIO()
     writer = csv.writer(table, lineterminator="\n")
     writer.writerow(["image", "score"])

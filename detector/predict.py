@@ -79,9 +79,15 @@ def _predict(options: Options) -> None:
     say(f"{frames}: {counts}. See {options.out / 'frames.csv'}.{synthetic}")
     if bt := detector.config.blur_threshold:
         source = "the model's threshold" if options.blur_threshold is None else "as you asked"
-        say(f"A frame counts as blurry below a score of {bt:.10g}, {source}.")
+        measure = detector.config.measure
+        say(f"A frame counts as blurry below a {measure} score of {bt:.10g}, {source}.")
     elif options.blur_threshold is None:
-        say("The sweep advised no cut, so no frame counts as blurry. --blur-threshold sets one.")
+        say(
+            "No frame counts as blurry, since the sweep advised no cut that can be made on new "
+            "frames. --blur-threshold sets one."
+        )
+    if detector.config.restored:
+        say("This model expects restored frames: put yours through the same tool first.")
 
 
 def _write_predictions(

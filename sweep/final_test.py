@@ -5,6 +5,7 @@ from itertools import compress
 import numpy as np
 from msgspec import Struct
 
+from blur.measures import LAPLACIAN
 from blur.support.errors import WorkError
 from detector.data.dataset import Dataset, Frames
 from detector.metrics.coco import Metrics
@@ -20,8 +21,9 @@ from detector.serve.model_folder import ModelConfig, model_files
 from sweep.choice.advice import Advice
 from sweep.folder import Files, RunFolder
 from sweep.folder.records import Records
-from sweep.plan import Plan
+from sweep.plan import Identity, Plan
 from sweep.plan.recipes import Varied
+from sweep.scores import Scores
 from sweep.trials.results import Cell, Threshold
 from sweep.trials.runner import Runner
 
@@ -46,6 +48,10 @@ class Best(Struct, frozen=True, kw_only=True, omit_defaults=True):
     predictions: str | None
     presence: Presence
 
+    @property
+    def identity(self) -> Identity:
+        return Identity(self.arm, self.measure, self.bt, tuple(self.varied.items()))
+
 
 class Skipping(Struct, frozen=True):
     """What not looking at the frames below a threshold costs the winner, on validation."""
@@ -58,8 +64,9 @@ class Skipping(Struct, frozen=True):
 
 def run_final_test(winner: Cell, runner: Runner) -> Best:
     """Its first seed's model is the one that is tested, if there is a test split."""
-    first, dataset = winner.first, runner.plan.dataset
-    trial = runner.plan.trial_of(first.training)
+    first = winner.first
+    trial = runner.plan.trial_of(first.identity)
+    dataset = trial.arm.dataset
     records, test = runner.folders.run.records(trial.key, dataset), None
     if "test" in dataset.splits:
         end = runner.test(trial)
@@ -80,25 +87,42 @@ def run_final_test(winner: Cell, runner: Runner) -> Best:
     )
 
 
-def cost_of_skipping(val: Frames, matches: Matches, bt: Threshold) -> Skipping:
-    skipped = np.array([frame.score < bt for frame in val])
+def costs_of_skipping(best: Best, scores: Scores, plan: Plan, folder: RunFolder) -> list[Skipping]:
+    """Empty unless the winner will meet new frames that have such scores."""
+    if best.arm == "restored" or not scores.of_new_frames:
+        return []
+    matches = folder.records(best.training, plan.dataset).matches("val")
+    thresholds = {0, *(t.arm.bt for t in plan.trials if t.arm.measure == scores.measure)}
+    return [_skipping(plan.dataset.splits["val"], scores, matches, bt) for bt in sorted(thresholds)]
+
+
+def _skipping(val: Frames, scores: Scores, matches: Matches, bt: Threshold) -> Skipping:
+    skipped = np.array([not scores.keeps(frame, bt) for frame in val])
     with_boxes = sum(bool(frame.objects) for frame in compress(val, skipped))
     ap = matches.only_in(~skipped).ap(np.ones((1, len(val)), np.int32))[0]
     return Skipping(bt, int(skipped.sum()), with_boxes, float(ap))
 
 
 def model_of(
-    best: Best, advice: Advice, plan: Plan, folder: RunFolder, score_size: int | None
+    best: Best,
+    advice: Advice,
+    scores: Scores,
+    plan: Plan,
+    folder: RunFolder,
+    score_size: int | None,
 ) -> Files:
-    dataset, training = plan.dataset, plan.trial_of(best.training).training
+    """`scores` are those of the advice's measure."""
+    dataset, training = plan.dataset, plan.trial_of(best.identity).training
     config = ModelConfig(
         architecture=training.recipe.architecture,
         classes=dataset.trained_classes,
         category_ids={name: dataset.category_ids[name] for name in dataset.trained_classes},
-        blur_threshold=advice.bt,
+        blur_threshold=advice.bt if scores.of_new_frames else 0,
         score_size=score_size,
         confidence=best.presence.confidence,
         synthetic=dataset.synthetic,
+        measure=scores.of_new_frames or LAPLACIAN,
+        restored=best.arm == "restored",
     )
     return model_files(config, folder.records(best.training, dataset).weights())
 

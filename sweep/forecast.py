@@ -18,7 +18,7 @@ def forecast(plan: Plan, folders: Sequence[RunFolder], executor: Executor) -> Cl
     """Until the screening has ended, the leader's fresh seeds count as still to do."""
 
     def records(trial: Trial) -> Records:
-        found = (folder.records(trial.key, plan.dataset) for folder in folders)
+        found = (folder.records(trial.key, trial.arm.dataset) for folder in folders)
         return max(found, key=lambda r: (r.is_done("val"), r.steps_done(of=trial.training.steps)))
 
     def left(trials: Sequence[Trial]) -> list[Work]:

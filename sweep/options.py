@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from tyro.conf import arg
 
+from blur.measures import LAPLACIAN
 from blur.support.errors import InputError
 from blur.support.values import check_fields, flag
 from detector.data.loading import DataOptions
@@ -105,6 +106,12 @@ class Sweep:
     """A COCO, YOLO or VOC export. Default: $SWEEP_DATA, else a synthetic demo dataset."""
     grid: str = SHARES
     """Shares of the training frames to drop, as start:stop:step; or scores, as 0:20:5 or 0,7.5."""
+    measure: Annotated[tuple[str, ...], arg(metavar="NAME_OR_CSV ...")] = (LAPLACIAN,)
+    """`laplacian`, `motion`, `boxes`, or your own `image,score` file. Each gets the whole grid."""
+    augment: bool = False
+    """Also try keeping every frame, and training with random motion blur."""
+    restored: Annotated[Path | str | None, arg(metavar="DIR")] = None
+    """Also try the same frames as a deblurrer or a denoiser has restored them."""
     out: Annotated[Path | str | None, arg(metavar="DIR")] = None
     """The run folder. Default: under runs/, named from the dataset and the recipe."""
     preset: Preset | None = None

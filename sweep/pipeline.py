@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from blur.measures import LAPLACIAN, MOTION
 from blur.support.console import printable
 from blur.support.errors import WorkError
 from blur.support.stored import to_json
@@ -23,11 +24,12 @@ from sweep.options import Sweep
 from sweep.outputs.result import Result, planned_result
 from sweep.outputs.text import describe_outcome, describe_plan
 from sweep.plan import make_plan
-from sweep.plan.arms import make_arms
+from sweep.plan.arms import make_arms, whole_arm
 from sweep.plan.grid import parse_grid
 from sweep.plan.keys import folder_for
 from sweep.plan.recipes import check_recipe_flags, make_recipes
-from sweep.scores import score_frames
+from sweep.remedies import remedy_arms
+from sweep.scores import check_measures, score_frames
 from sweep.trials.job import Executor
 from sweep.trials.ray.executor import RayExecutor
 from sweep.trials.results import TrialResult, cells_of
@@ -65,29 +67,32 @@ def run_sweep(sweep: Sweep, executor: Executor | None = None) -> Run:
     """Run a sweep, or the part of it that its run folder does not hold yet."""
     grid = parse_grid(sweep.grid)
     check_recipe_flags(sweep)
+    check_measures(sweep.measure, in_percent=grid.in_percent)
     with ExitStack() as stack:
         executor = executor or RayExecutor(sweep.compute, is_dry_run=sweep.dry_run)
         stack.callback(executor.close)
         # DATASET and SCORES
-        checked = check_dataset(sweep.data_path or demo_dataset(), sweep.dataset)
+        extra = MOTION if sweep.augment or MOTION in sweep.measure else LAPLACIAN
+        checked = check_dataset(sweep.data_path or demo_dataset(), sweep.dataset, extra)
         dataset = checked.usable()
         _show(sweep, checked.summary())
-        scores = score_frames(dataset)
+        scores = score_frames(dataset, sweep.measure, sweep.dataset.score_size)
         # PLAN
         arms = make_arms(dataset, scores, grid, control=sweep.control)
+        arms += remedy_arms(whole_arm(dataset, scores[0].measure), sweep)
         recipes = make_recipes(sweep, len(dataset.splits["train"]), executor.have_gpus)
         plan = make_plan(dataset, arms, recipes, sweep)
         out = folder_for(sweep, checked.path, recipes)
         folders = stack.enter_context(claim(out, sweep, checked, plan))
         clock = forecast(plan, folders, executor)
-        planned = planned_result(sweep, checked, plan, clock.estimate)
+        planned = planned_result(sweep, checked, scores, plan, clock.estimate)
         _show(sweep, describe_plan(plan, scores, planned))
         if sweep.dry_run:
             return Run(out, _as_json(planned))
         from sweep.publishing import Publisher  # with MLflow, which a dry run need not load
 
         # TRIALS: every arm, and then fresh seeds for the finalists
-        outputs = stack.enter_context(Publisher(sweep, checked, plan, folders, clock.estimate))
+        outputs = stack.enter_context(Publisher(sweep, scores, plan, folders, planned))
         runner = Runner(plan, folders, executor, clock, outputs.tracker.update)
         trials = runner.train(plan.first_stage, early_stop=sweep.early_stop)
         if not any(trial.error for trial in trials):

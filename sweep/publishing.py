@@ -4,30 +4,31 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
+from msgspec import structs
+
 from blur.support.console import say
 from blur.support.stored import to_json
-from detector.data.loading import Checked
 from sweep.choice.verdict import Verdict
-from sweep.final_test import Best, cost_of_skipping, model_of
+from sweep.final_test import Best, costs_of_skipping, model_of
 from sweep.folder import MODEL, REPORT, RESULT, output_files
 from sweep.folder.claims import Folders, remove_pictures_everywhere
 from sweep.folder.records import count_tested
 from sweep.options import Sweep
 from sweep.outputs.finished import Finished, stored_selections
 from sweep.outputs.mlflow.tracker import Tracker
-from sweep.outputs.result import Outcome, Result, make_result
+from sweep.outputs.result import Result, concluded
 from sweep.plan import Plan
-from sweep.plan.cost import Estimate
 from sweep.report.page import render_report
+from sweep.scores import Scores
 from sweep.trials.results import TrialResult
 
 
 class Publisher(ExitStack):
     def __init__(
-        self, sweep: Sweep, checked: Checked, plan: Plan, folders: Folders, estimate: Estimate
+        self, sweep: Sweep, scored: Sequence[Scores], plan: Plan, folders: Folders, planned: Result
     ) -> None:
         super().__init__()
-        self._sweep, self._checked, self._plan, self._estimate = sweep, checked, plan, estimate
+        self._sweep, self._scored, self._plan, self._planned = sweep, scored, plan, planned
         self._folder, self._storage = folders
         self.tracker = self.enter_context(Tracker(sweep, plan, folders.run))
 
@@ -37,25 +38,31 @@ class Publisher(ExitStack):
         best: Best | None = None,
         verdict: Verdict | None = None,
     ) -> Result:
-        sweep, folder, dataset = self._sweep, self._folder, self._plan.dataset
+        sweep, folder, plan = self._sweep, self._folder, self._plan
         if folder.last_result().get("pictures") is False:
             sweep = replace(sweep, no_pictures=True)
         run_id, trials = self.tracker.run_ids(trials)
-        skipping = []
-        if best:
-            matches = folder.records(best.training, dataset).matches("val")
-            thresholds = sorted({0, *(trial.bt for trial in trials)})
-            skipping = [cost_of_skipping(dataset.splits["val"], matches, bt) for bt in thresholds]
-        outcome = Outcome(
-            self._estimate, trials, best, verdict, skipping, count_tested(folder.store), run_id
+        result = structs.replace(
+            self._planned,
+            command=sweep.command(plan.recipes.preset),
+            trials=trials,
+            tested_models=count_tested(folder.store),
+            pictures=not sweep.no_pictures,
+            mlflow_run_id=run_id,
         )
-        result = make_result(sweep, self._checked, self._plan, outcome)
         model = report = None
-        if best and result.advice:
-            model = model_of(best, result.advice, self._plan, folder, sweep.dataset.score_size)
-            finished = Finished(folder, result, best, dataset, stored_selections(folder))
-            report = render_report(finished, pictures=result.pictures).html
-        files = output_files(to_json(result, indent=2), dataset, model or {}, report)
+        if best and verdict:
+            result = concluded(result, best, verdict, sweep, plan)
+            advice = result.advice
+            assert advice
+            scored = {scores.measure: scores for scores in self._scored}
+            scores = scored[advice.measure]
+            result = structs.replace(result, skipping=costs_of_skipping(best, scores, plan, folder))
+            model = model_of(best, advice, scores, plan, folder, sweep.dataset.score_size)
+            selections = stored_selections(folder)
+            run = Finished(folder, result, best, plan.dataset, plan.restored, scored, selections)
+            report = render_report(run, pictures=result.pictures).html
+        files = output_files(to_json(result, indent=2), plan, self._scored, model or {}, report)
         folder.save(files)
         if self._storage != folder:
             folder.copy_selections_to(self._storage)

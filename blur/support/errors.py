@@ -20,3 +20,9 @@ def explain(error: OSError) -> str:
     if is_disk_full(error):
         return f"{where}the disk is full. Free some room, then run the same command again."
     return f"{where}{error.strerror or error}."
+
+
+def listed(faults: list[str], most: int = 20) -> str:
+    """Indented lines, to end a message with."""
+    more = [f"and {len(faults) - most:,} more"] if len(faults) > most else []
+    return "".join(f"\n  {line}" for line in (*faults[:most], *more))

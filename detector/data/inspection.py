@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from blur.index import Measurement, measure
+from blur.measures import Measure
 from blur.support.console import progress
 from detector.data.dataset import Box, Frame, Split
 from detector.data.problems import Kind
@@ -23,13 +24,13 @@ def usable_id(value: object) -> int:
 
 
 def inspect(
-    listing: Listing, root: Path, score_size: int | None
+    listing: Listing, root: Path, score_size: int | None, extra: Measure
 ) -> tuple[dict[Split | None, list[Frame]], dict[str, bytes]]:
     """Return the sound frames of each split and their looks, and add problems to `listing`."""
     entries = _without_repeats(listing)
     with progress("Scoring", len(entries)) as show:
         paths = [os.path.join(root, entry.name) for entry in entries]
-        outcomes = measure(paths, score_size=score_size, looks=True, on_progress=show)
+        outcomes = measure(paths, score_size=score_size, looks=True, extras=extra, on_progress=show)
     measured = []
     for entry, outcome in zip(entries, outcomes, strict=True):
         if isinstance(outcome, Measurement):

@@ -1,12 +1,13 @@
 """Reading a dataset whole: annotations, images, classes and splits."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
 from tyro.conf import arg
 
+from blur.measures import LAPLACIAN, Measure
 from blur.support.console import counted
 from blur.support.errors import InputError
 from blur.support.table import Table
@@ -63,6 +64,8 @@ class Checked:
     dataset: Dataset
     copies: frozenset[str]
     """The training frames that are copies of held-out ones."""
+    looks: Mapping[str, bytes]
+    """Thumbnails, by digest."""
     format: str
     drawn: tuple[Split, ...]
     """The splits that were drawn."""
@@ -113,13 +116,14 @@ class Checked:
         return "\n\n".join(filter(None, notes))
 
 
-def check_dataset(path: Path, options: DataOptions) -> Checked:
+def check_dataset(path: Path, options: DataOptions, extra: Measure = LAPLACIAN) -> Checked:
+    """An `extra` measure goes into the index on the way, which saves decoding again."""
     from detector.data import resemblance, units  # with OpenCV, which --help need not load
 
     group_of = units.grouper(options.group_by) if options.group_by else lambda name: None
     listing, root = read_listing(path, Path(options.images) if options.images else None)
     rename_classes(listing, options.merge, options.drop)
-    found, looks = inspect(listing, root, options.score_size)
+    found, looks = inspect(listing, root, options.score_size, extra)
     by_name = {
         f.name: f._replace(group=group_of(f.name)) for frames in found.values() for f in frames
     }
@@ -154,6 +158,7 @@ def check_dataset(path: Path, options: DataOptions) -> Checked:
         path=path,
         dataset=dataset,
         copies=copied,
+        looks=looks,
         format=listing.format,
         drawn=drawn,
         problems=(*listing.problems, *copies, *leaks, *_gaps(usable, path, len(copies))),

@@ -125,7 +125,7 @@ class Detector:
             pixels = decode(image if isinstance(image, bytes) else read_bytes(image)).pixels
         except UnreadableImage as error:
             return error, None
-        score = blur_score(pixels, size=self.config.score_size)
+        score = blur_score(pixels, self.config.measure, size=self.config.score_size)
         scored = Prediction(blur_score=score, blurry=score < self.config.blur_threshold)
         if scored.blurry and skip_blurry:
             return scored, None

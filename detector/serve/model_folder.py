@@ -3,11 +3,12 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from blur.measures import LAPLACIAN, Measure
 from blur.support.stored import from_json, reading, to_json
 from detector.model.arguments import torchvision_arguments
 from detector.recipe import Architecture
 
-FORMAT = 1
+FORMAT = 2
 CONFIG_FILE = "config.json"
 WEIGHTS_FILE = "model.safetensors"
 
@@ -24,6 +25,10 @@ class ModelConfig:
     """The score from which a detection makes a frame `present`."""
     synthetic: bool
     """Whether it was trained on synthetic data."""
+    measure: Measure = LAPLACIAN
+    """What the blur threshold is of."""
+    restored: bool = False
+    """Whether it was trained on restored frames, and so expects them."""
 
 
 def model_files(config: ModelConfig, weights: bytes) -> dict[str, bytes]:

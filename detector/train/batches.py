@@ -10,6 +10,8 @@ from detector.data.dataset import Frame
 from detector.model.network import Pixels, Sample
 from detector.train.training import Training
 
+_SHAKEN_SHARE = 0.5
+
 
 def training_batches(
     training: Training, load: Callable[[Frame], Pixels], *, first_step: int = 0, threads: int = 1
@@ -17,11 +19,15 @@ def training_batches(
     frames, batch_size = training.frames, training.recipe.batch_size
     labels = {name: label for label, name in enumerate(training.classes, 1)}
 
-    def sample(draw: tuple[int, bool]) -> Sample:
-        frame = frames[draw[0]]
-        return make_sample(frame, load(frame), labels, flipped=draw[1])
+    def sample(draw: tuple[int, tuple[int, bool]]) -> Sample:
+        number, (index, flipped) = draw
+        pixels = load(frames[index])
+        if training.shake:
+            pixels = _shaken_at_random(pixels, training, number)
+        return make_sample(frames[index], pixels, labels, flipped=flipped)
 
-    draws = _draws(len(frames), training.seed, first_step * batch_size)
+    first = first_step * batch_size
+    draws = enumerate(_draws(len(frames), training.seed, first), first)
     left = (training.steps - first_step) * batch_size
     samples = map_ahead(sample, islice(draws, left), threads=threads)
     while batch := list(islice(samples, batch_size)):
@@ -41,6 +47,16 @@ def make_sample(frame: Frame, pixels: Pixels, labels: dict[str, int], *, flipped
     return Sample(
         pixels, corners.astype(np.float32), np.array([labels[b.name] for b in boxes], np.int64)
     )
+
+
+def _shaken_at_random(pixels: Pixels, training: Training, number: int) -> Pixels:
+    from blur.shake import shaken  # with OpenCV, which training otherwise does without
+
+    # The last word keeps these lots apart from those of the epochs.
+    random = np.random.default_rng([training.seed, number, 1])
+    if random.random() >= _SHAKEN_SHARE:
+        return pixels
+    return shaken(pixels, random.uniform(0, training.shake) * min(pixels.shape[:2]), random)
 
 
 def _draws(frames: int, seed: int, start: int) -> Iterator[tuple[int, bool]]:

@@ -26,6 +26,8 @@ class Training:
     weights: WeightsFile | None
     steps: int
     seed: int
+    shake: float = 0.0
+    """The longest trail of random motion blur, as a share of a frame's shorter side."""
 
 
 @dataclass(frozen=True, kw_only=True)

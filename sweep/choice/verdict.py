@@ -14,7 +14,8 @@ from detector.data.dataset import Frames, count_boxes
 from detector.metrics.matches import Matches
 from sweep.choice import statistics
 from sweep.choice.winner import choose_winner, finalists
-from sweep.trials.results import Cell, Threshold
+from sweep.plan import Identity
+from sweep.trials.results import Cell, Threshold, TrialResult
 
 Finding = Literal["helps", "hurts", "no_clear_effect", "untested"]
 Lack = Literal["seeds", "unfiltered", "filtering", "finished", "validation", "boxes", "learning"]
@@ -24,6 +25,15 @@ LEAST_UNITS, LEAST_BOXES, LEAST_AP = 5, 15, 1
 class Gain(Struct, frozen=True):
     gain: float
     interval: tuple[float, float] | None
+
+
+class Candidate(Struct, frozen=True):
+    arm: str
+    measure: str
+    bt: Threshold
+    gain: float
+    low: float
+    high: float
 
 
 class Verdict(Struct, frozen=True, omit_defaults=True):
@@ -43,9 +53,17 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
     screened: bool = False
     from_validation: float | None = None
     """The share of the gain's variance that no number of seeds would remove."""
+    candidates: list[Candidate] = []
+    """Those that have as many seeds as the leader."""
     by_threshold: list[tuple[Threshold, float, float, float]] = []
-    """Each candidate that has as many seeds as the leader, with its gain, low and high."""
+    """The first measure's among them, each with its gain, low and high."""
     sentence: str = ""
+
+    @property
+    def leader(self) -> Identity | None:
+        if self.arm is None or self.measure is None or self.bt is None:
+            return None
+        return Identity(self.arm, self.measure, self.bt)
 
 
 def validation_lack(val: Frames) -> Lack | None:
@@ -57,7 +75,10 @@ def validation_lack(val: Frames) -> Lack | None:
 
 
 def judge(
-    cells: Sequence[Cell], val: Frames, matches_of: Callable[[str], Matches], screened: bool = False
+    cells: Sequence[Cell],
+    val: Frames,
+    matches_of: Callable[[TrialResult], Matches],
+    screened: bool = False,
 ) -> Verdict:
     """Within the winning recipe. If the first seed `screened` the arms, it is not in the gain."""
     recipe, units = choose_winner(cells).first.varied, [frame.unit_name for frame in val]
@@ -97,11 +118,12 @@ def judge(
     between_seeds = statistics.seed_variance([cell.aps for cell in distinct if cell.aps])
 
     @cache
-    def resampled(keys: tuple[str, ...]) -> statistics.Values:
-        return np.mean([matches_of(key).ap(weights) for key in keys[counted]], axis=0)
+    def resampled(identity: Identity) -> statistics.Values:
+        trials = by_identity[identity].trials[counted]
+        return np.mean([matches_of(trial).ap(weights) for trial in trials], axis=0)
 
     def compare(cell: Cell, other: Cell) -> statistics.Estimate:
-        gains = resampled(cell.keys) - resampled(other.keys)
+        gains = resampled(cell.first.identity) - resampled(other.first.identity)
         return statistics.estimate(
             gain_of(cell, other),
             seeds=seeds,
@@ -113,7 +135,12 @@ def judge(
 
     _, low, high, from_validation = compare(leader, baseline)
     lead = compare(leader, controls[0]) if controls else None
-    rivals = (cell for cell in entered if len(cell.aps) == len(leader.aps))
+    candidates = [
+        Candidate(cell.first.arm, cell.first.measure, cell.first.bt, *compare(cell, baseline)[:3])
+        for cell in entered
+        if len(cell.aps) == len(leader.aps)
+    ]
+    of_first_measure = "filtered", cells[0].first.measure
     return replace(
         verdict,
         finding=finding_of(low, high),
@@ -121,7 +148,12 @@ def judge(
         over_control=Gain(lead.gain, (lead.low, lead.high)) if lead else None,
         resampled="frames" if verdict.units == len(val) else "groups",
         from_validation=from_validation,
-        by_threshold=[(cell.first.bt, *compare(cell, baseline)[:3]) for cell in rivals],
+        candidates=candidates,
+        by_threshold=[
+            (c.bt, c.gain, c.low, c.high)
+            for c in candidates
+            if (c.arm, c.measure) == of_first_measure
+        ],
     )
 
 

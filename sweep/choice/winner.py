@@ -7,12 +7,14 @@ from sweep.trials.results import Cell
 
 
 def choose_winner(cells: Sequence[Cell]) -> Cell:
-    """The highest mean validation AP. A tie goes to the lower BT.
+    """The highest mean validation AP. A tie goes to the baseline, and then to the lower BT.
 
     Controls do not compete, and nor do arms that got no further than the screening.
     """
     finished = (cell for cell in cells if cell.aps and cell.first.role != "control")
-    return max(finished, key=lambda cell: (len(cell.aps), cell.mean, -cell.first.bt))
+    return max(
+        finished, key=lambda c: (len(c.aps), c.mean, c.first.role == "baseline", -c.first.bt)
+    )
 
 
 def finalists(cells: Sequence[Cell]) -> list[Identity]:

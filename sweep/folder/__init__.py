@@ -3,7 +3,7 @@
 import json
 import re
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,14 +18,20 @@ from detector.data.readers import RUN_MARKER
 from detector.serve.model_folder import CONFIG_FILE, WEIGHTS_FILE
 from sweep.folder.records import TRIALS, Records
 from sweep.folder.store import Store
+from sweep.plan import Plan
+from sweep.scores import Scores
 
 FORMAT = 2
 RESULT, REPORT, MODEL, DATABASE = "result.json", "report.html", "model", "mlflow.db"
 _FAILED, _ANNOTATIONS, _SELECTIONS, _EARLIER = "failed.json", "annotations", "selections", "earlier"
 OWN_NAMES = {RESULT, REPORT, MODEL, TRIALS, _FAILED, _ANNOTATIONS, _SELECTIONS, _EARLIER}
+_RESTORED, _SCORES = f"{_ANNOTATIONS}/restored", f"{_ANNOTATIONS}/scores.json"
 _MODEL_FILES = [f"{MODEL}/{WEIGHTS_FILE}", f"{MODEL}/{CONFIG_FILE}"]
 # In the order of writing: whoever finds a result finds all that belongs to it.
-_OUTPUTS = [*(f"{_ANNOTATIONS}/{split}.json" for split in SPLITS), *_MODEL_FILES, REPORT, RESULT]
+_OUTPUTS = [
+    *(f"{folder}/{split}.json" for folder in (_ANNOTATIONS, _RESTORED) for split in SPLITS),
+    *(_SCORES, *_MODEL_FILES, REPORT, RESULT),
+]
 AGAIN = "Give a finished run's folder, or run the sweep's command again."
 
 Files = Mapping[str, bytes]
@@ -75,14 +81,21 @@ class RunFolder:
         """Empty if there is none that can be read."""
         return _parsed(self.outputs.read(RESULT) if self.outputs.has(RESULT) else b"")
 
-    def annotations(self, fingerprints: Mapping[str, str], root: Path) -> Dataset:
-        folder = self.outputs.under(_ANNOTATIONS)
+    def annotations(
+        self, fingerprints: Mapping[str, str], root: Path, *, restored: bool = False
+    ) -> Dataset:
+        folder = self.outputs.under(_RESTORED if restored else _ANNOTATIONS)
         with reading(folder, AGAIN):
             documents = {split: json.loads(folder.read(f"{split}.json")) for split in fingerprints}
             dataset = read_annotations(documents, root)
             if dataset.split_fingerprints != fingerprints:
                 raise ValueError
         return dataset
+
+    def scores(self) -> list[Scores]:
+        with reading(f"{self.outputs}/{_SCORES}", AGAIN):
+            first, *others = from_json(self.outputs.read(_SCORES), list[Scores])
+        return [first, *others]
 
     def save(self, files: Files) -> None:
         """Put a sweep's `output_files` in place, without losing those of an earlier one."""
@@ -136,8 +149,13 @@ class RunFolder:
                 self.store.delete(name)
 
 
-def output_files(result: bytes, dataset: Dataset, model: Files, report: str | None) -> Files:
-    files = {f"{_ANNOTATIONS}/{name}": data for name, data in annotation_files(dataset).items()}
+def output_files(
+    result: bytes, plan: Plan, scored: Sequence[Scores], model: Files, report: str | None
+) -> Files:
+    files = {_SCORES: to_json(scored)}
+    for folder, dataset in ((_ANNOTATIONS, plan.dataset), (_RESTORED, plan.restored)):
+        if dataset:
+            files |= {f"{folder}/{name}": data for name, data in annotation_files(dataset).items()}
     files |= {f"{MODEL}/{name}": data for name, data in model.items()}
     return files | {RESULT: result} | ({REPORT: report.encode()} if report else {})
 

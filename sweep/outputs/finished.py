@@ -1,25 +1,30 @@
 """Opening a finished run from its folder alone, whichever release wrote it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
+from blur.measures import LAPLACIAN
 from blur.support.errors import InputError
 from blur.support.stored import reading
 from detector.data.dataset import Dataset
 from detector.recipe import Recipe
 from sweep.choice.advice import Evidence, advise
-from sweep.choice.verdict import Verdict
+from sweep.choice.verdict import Candidate, Verdict
 from sweep.final_test import Best
 from sweep.folder import AGAIN, RESULT, RunFolder
+from sweep.folder.records import Records
+from sweep.outputs.comparisons import winning_cells
 from sweep.outputs.result import DatasetSummary, Result
 from sweep.outputs.sentences import model_words
+from sweep.plan import Identity
 from sweep.plan.arms import make_arms
 from sweep.plan.grid import Grid
-from sweep.scores import LAPLACIAN, score_frames
+from sweep.scores import Scores, score_frames
 from sweep.trials.results import Cell, TrialResult
 
 Selections = Callable[[TrialResult], set[str]]
@@ -30,21 +35,28 @@ class Finished(NamedTuple):
     result: Result
     best: Best
     dataset: Dataset
+    restored: Dataset | None
+    scored: Mapping[str, Scores]
     selection: Selections
     """The names of the frames that a trial trained on."""
 
-    @property
-    def winner(self) -> Cell:
-        return {cell.first.bt: cell for cell in self.result.cells()}[self.best.bt]
+    def dataset_of(self, kind: str) -> Dataset:
+        return self.restored if kind == "restored" and self.restored else self.dataset
 
-    def kept_at(self, bt: float) -> set[str]:
+    def records(self, trial: TrialResult | Best) -> Records:
+        return self.folder.records(trial.training, self.dataset_of(trial.arm))
+
+    def cell(self, identity: Identity) -> Cell:
+        """In the winning recipe."""
+        cells = {cell.first.identity[:3]: cell for cell in winning_cells(self.result)}
+        return cells[identity[:3]]
+
+    def kept_at(self, measure: str, bt: float) -> set[str]:
         """The training frames of the sweep's own arm with this threshold, or else of a new one."""
-        for cell in self.result.cells():
-            if cell.first.bt == bt:
-                return self.selection(cell.first)
-        (arm,) = make_arms(
-            self.dataset, score_frames(self.dataset), Grid((Decimal(bt),), False), control=False
-        )
+        with suppress(KeyError):
+            return self.selection(self.cell(Identity("filtered", measure, bt)).first)
+        grid = Grid((Decimal(bt),), in_percent=False)
+        (arm,) = make_arms(self.dataset, [self.scored[measure]], grid, control=False)
         return {frame.name for frame in arm.training_set(0)}
 
 
@@ -63,14 +75,22 @@ def open_finished(path: Path, images: Path | None = None) -> Finished:
     with reading(file, AGAIN):
         summary = msgspec.convert(document["dataset"], DatasetSummary)
     dataset = folder.annotations(summary.split_fingerprints, images or Path(summary.root))
+    is_first_format = document["format"] == 1
+    scored = score_frames(dataset) if is_first_format else folder.scores()
     with reading(file, AGAIN):
         selection = stored_selections(folder)
-        if document["format"] == 1:
+        if is_first_format:
             document, selection = _from_format_1(document, dataset)
         result = msgspec.convert(document, Result)
         assert result.best and result.verdict and result.advice
-        finished = Finished(folder, result, result.best, dataset, selection)
-        assert finished.winner.aps
+    restored = None
+    if other := result.restored:
+        root = images or Path(other.root)
+        restored = folder.annotations(other.split_fingerprints, root, restored=True)
+    by_measure = {scores.measure: scores for scores in scored}
+    finished = Finished(folder, result, result.best, dataset, restored, by_measure, selection)
+    with reading(file, AGAIN):
+        assert finished.cell(result.best.identity).aps and result.advice.measure in by_measure
     return finished
 
 
@@ -88,10 +108,16 @@ def _from_format_1(old: dict[str, Any], dataset: Dataset) -> tuple[dict[str, Any
     leader = {"arm": "filtered", "measure": LAPLACIAN}
     val = dataset.splits["val"]
     units = {f.group if old["verdict"].get("resampled") == "groups" else f.id for f in val}
-    verdict = msgspec.convert(old["verdict"] | leader | {"units": len(units)}, Verdict)
+    rows = old["verdict"].get("by_threshold", [])
+    added = {
+        "units": len(units),
+        "candidates": [Candidate("filtered", LAPLACIAN, *r) for r in rows],
+    }
+    verdict = msgspec.convert(old["verdict"] | leader | added, Verdict)
     model = model_words(old["preset"], won.as_dict(), dataset.synthetic)
     evidence = Evidence(verdict, msgspec.convert(trials, list[TrialResult]), dataset, 0, model)
-    added = {"advice": advise(evidence, None, old["preset"]), "skipping": [], "estimate": None}
+    added = {"advice": advise(evidence, None, old["preset"]), "skipping": [], "measures": {}}
+    added |= {"estimate": None, "restored": None}
     return (
         old
         | recipes

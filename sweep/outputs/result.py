@@ -3,12 +3,13 @@
 import platform
 from collections.abc import Iterable, Sequence
 from importlib import metadata
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct, structs
 
 import blur
 from blur.support.values import grouped
+from detector.data.dataset import Dataset
 from detector.data.loading import Checked
 from detector.recipe import Preset
 from sweep.choice.advice import Advice, Evidence, advise
@@ -19,8 +20,9 @@ from sweep.options import Budget, Sweep
 from sweep.outputs.sentences import model_words, setting, verdict_sentence
 from sweep.plan import Plan
 from sweep.plan.cost import Estimate
-from sweep.plan.recipes import Varied
-from sweep.trials.results import Cell, TrialResult, cells_of, trial_result
+from sweep.scores import Scores
+from sweep.scores.correlations import Correlations, astray, correlate
+from sweep.trials.results import TrialResult, trial_result
 
 _PROBLEMS_OF_A_KIND = 100
 _LIBRARIES = (
@@ -41,8 +43,15 @@ class DatasetSummary(Struct, frozen=True, kw_only=True):
     fingerprint: str
     split_fingerprints: dict[str, str]
     score_size: int | None
+    leaked: int = 0
+    """Validation frames whose video or group is also trained on."""
     problem_counts: dict[str, int]
     problems: list[dict[str, str]]
+
+
+class RestoredSummary(Struct, frozen=True):
+    root: str
+    split_fingerprints: dict[str, str]
 
 
 class Result(Struct, frozen=True, kw_only=True):
@@ -53,6 +62,8 @@ class Result(Struct, frozen=True, kw_only=True):
     budget: Budget
     recipe: dict[str, Any]
     dataset: DatasetSummary
+    restored: RestoredSummary | None
+    measures: Correlations
     trials: Sequence[TrialResult]
     best: Best | None
     best_recipe: dict[str, Any]
@@ -64,38 +75,16 @@ class Result(Struct, frozen=True, kw_only=True):
     mlflow_run_id: str | None
     versions: dict[str, str]
 
-    def cells(self, arm: str = "filtered", varied: Varied | None = None) -> list[Cell]:
-        """Those of one kind of arm and one recipe: by default the winning one."""
-        varied = (self.best or self.trials[0]).varied if varied is None else varied
-        return cells_of(t for t in self.trials if t.arm == arm and t.varied == varied)
 
-
-class Outcome(NamedTuple):
-    """What the stages after the plan give."""
-
-    estimate: Estimate
-    trials: Sequence[TrialResult]
-    best: Best | None = None
-    verdict: Verdict | None = None
-    skipping: Sequence[Skipping] = ()
-    tested_models: int = 0
-    mlflow_run_id: str | None = None
-
-
-def make_result(sweep: Sweep, checked: Checked, plan: Plan, outcome: Outcome) -> Result:
-    estimate, trials, best, verdict, skipping, tested_models, mlflow_run_id = outcome
-    dataset, preset = plan.dataset, plan.recipes.preset
+def planned_result(
+    sweep: Sweep, checked: Checked, scored: Sequence[Scores], plan: Plan, estimate: Estimate
+) -> Result:
+    """What a dry run gives, and what a sweep then fills in."""
+    dataset, restored, preset = plan.dataset, plan.restored, plan.recipes.preset
     problems = grouped(checked.problems, lambda problem: problem.kind.name)
-    best_recipe = plan.trial_of(best.training).training.recipe.as_dict() if best else {}
-    advice = None
-    if best and verdict:
-        model = model_words(preset, best_recipe, dataset.synthetic)
-        advice = advise(Evidence(verdict, trials, dataset, checked.leaked, model), sweep, preset)
-        words = setting(preset, best_recipe, best.varied, dataset.synthetic)
-        verdict = structs.replace(verdict, sentence=verdict_sentence(verdict, words))
     return Result(
         format=FORMAT,
-        advice=advice,
+        advice=None,
         command=sweep.command(preset),
         preset=preset,
         budget=sweep.budget,
@@ -105,34 +94,49 @@ def make_result(sweep: Sweep, checked: Checked, plan: Plan, outcome: Outcome) ->
             format=checked.format,
             synthetic=dataset.synthetic,
             fingerprint=dataset.fingerprint,
-            split_fingerprints={
-                str(split): key for split, key in dataset.split_fingerprints.items()
-            },
+            split_fingerprints=_fingerprints(dataset),
             score_size=sweep.dataset.score_size,
+            leaked=checked.leaked,
             problem_counts={kind: len(same) for kind, same in problems.items()},
             problems=[
                 p.as_json() for k in sorted(problems) for p in problems[k][:_PROBLEMS_OF_A_KIND]
             ],
         ),
-        trials=trials,
-        best=best,
-        best_recipe=best_recipe,
-        verdict=verdict,
-        skipping=skipping,
+        restored=RestoredSummary(str(restored.root), _fingerprints(restored)) if restored else None,
+        measures=correlate(scored, dataset.splits["train"], checked.looks),
+        trials=list(map(trial_result, plan.trials)),
+        best=None,
+        best_recipe={},
+        verdict=None,
+        skipping=[],
         estimate=estimate,
-        tested_models=tested_models,
+        tested_models=0,
         pictures=not sweep.no_pictures,
-        mlflow_run_id=mlflow_run_id,
+        mlflow_run_id=None,
         versions={"blursweep": blur.__version__, "python": platform.python_version()}
         | installed(_LIBRARIES),
     )
 
 
-def planned_result(sweep: Sweep, checked: Checked, plan: Plan, estimate: Estimate) -> Result:
-    """What a dry run gives."""
-    return make_result(
-        sweep, checked, plan, Outcome(estimate, list(map(trial_result, plan.trials)))
+def concluded(result: Result, best: Best, verdict: Verdict, sweep: Sweep, plan: Plan) -> Result:
+    """With its winner, its verdict and the advice that follows."""
+    preset, dataset = result.preset, plan.dataset
+    recipe = plan.trial_of(best.identity).training.recipe.as_dict()
+    model = model_words(preset, recipe, dataset.synthetic)
+    doubts = astray(result.measures)
+    evidence = Evidence(verdict, result.trials, dataset, result.dataset.leaked, model, doubts)
+    sentence = verdict_sentence(verdict, setting(preset, recipe, best.varied, dataset.synthetic))
+    return structs.replace(
+        result,
+        advice=advise(evidence, sweep, preset),
+        best=best,
+        best_recipe=recipe,
+        verdict=structs.replace(verdict, sentence=sentence),
     )
+
+
+def _fingerprints(dataset: Dataset) -> dict[str, str]:
+    return {str(split): key for split, key in dataset.split_fingerprints.items()}
 
 
 def installed(libraries: Iterable[str]) -> dict[str, str]:

@@ -7,43 +7,54 @@ from blur.support.table import Table
 from detector.data.dataset import count_rows
 from detector.metrics.coco import Metrics
 from sweep.final_test import Best
+from sweep.outputs.comparisons import Comparison
 from sweep.outputs.result import Result
+from sweep.plan import Identity
+from sweep.scores.correlations import WORDS
 from sweep.trials.results import TrialResult, cells_of
 
 
-def subset_counts(result: Result) -> dict[str, dict[str, int]]:
-    trials = (cell.first for cell in result.cells())
+def subset_counts(comparison: Comparison) -> dict[str, dict[str, int]]:
     return {
-        f"BT={t.bt}": count_rows(t.train_images, t.train_empty_images, t.train_boxes)
-        for t in trials
+        comparison.heading(t): count_rows(t.train_images, t.train_empty_images, t.train_boxes)
+        for t in (cell.first for cell in comparison.cells)
     }
 
 
-def subsets_table(result: Result) -> Table:
-    columns = subset_counts(result)
-    for cell in result.cells():
-        columns[f"BT={cell.first.bt}"]["steps"] = cell.first.steps
-    return _table(result, "Table 2. The training set at each threshold", columns)
+def subsets_table(result: Result, comparison: Comparison) -> Table:
+    columns = subset_counts(comparison)
+    for cell in comparison.cells:
+        columns[comparison.heading(cell.first)]["steps"] = cell.first.steps
+    return _table(result, f"Table 2. The training set at each threshold{comparison.aside}", columns)
 
 
-def validation_table(result: Result) -> Table:
-    cells = result.cells()
+def validation_table(result: Result, comparison: Comparison) -> Table:
+    cells, heading = comparison.cells, comparison.heading
     seeds = sorted({len(cell.trials) for cell in cells})
     labels = _figures(next(trial.val for trial in result.trials if trial.val))
-    columns = {f"BT={cell.first.bt}": _means(cell.trials, list(labels)) for cell in cells}
+    columns = {heading(cell.first): _means(cell.trials, list(labels)) for cell in cells}
 
     def add_row(label: str, trials: Sequence[TrialResult]) -> None:
-        columns[f"BT={trials[0].bt}"][label] = _means(trials, ["AP"])["AP"]
+        columns[heading(trials[0])][label] = _means(trials, ["AP"])["AP"]
 
     for trial in (trial for cell in cells for trial in cell.trials if seeds != [1]):
         add_row(f"AP, seed {trial.seed}", [trial])
-    for cell in result.cells("control"):
+    for cell in comparison.controls:
         add_row("AP, random control", cell.trials)
-    for cell in cells_of(t for t in result.trials if t.varied and t.arm == "filtered"):
+    arms = {cell.first.identity[:3] for cell in cells}
+    for cell in cells_of(t for t in result.trials if t.varied and t.identity[:3] in arms):
         varied = ", ".join(f"{name}={value}" for name, value in cell.first.varied.items())
         add_row(f"AP with {varied}", cell.trials)
     of_seeds = "" if seeds == [1] else f", the mean of {' or '.join(map(str, seeds))} seeds"
-    return _table(result, f"Table 3. Validation AP{of_seeds}", columns)
+    return _table(result, f"Table 3. Validation AP{comparison.aside}{of_seeds}", columns)
+
+
+def measures_table(result: Result) -> Table:
+    columns = {
+        measure: {WORDS[name]: "-" if r is None else f"{r:+.2f}" for name, r in found.items()}
+        for measure, found in result.measures.items()
+    }
+    return _table(result, "What each score goes with (rank correlation; 0 is not at all)", columns)
 
 
 def winner_table(result: Result, best: Best) -> Table:
@@ -52,12 +63,12 @@ def winner_table(result: Result, best: Best) -> Table:
         for split, metrics in (("val", best.val), ("test", best.test))
         if metrics
     }
-    return _table(result, f"Table 4. The winner, BT={best.bt}, seed {best.seed}", columns)
+    return _table(result, f"Table 4. The winner, {best.identity.label}, seed {best.seed}", columns)
 
 
-def skipping_table(result: Result) -> Table:
+def skipping_table(result: Result, measure: str) -> Table:
     columns = {
-        f"BT={at.bt}": {
+        Identity("filtered", measure, at.bt).label: {
             "frames skipped": at.frames,
             "  with a box": at.frames_with_boxes,
             "AP": f"{at.ap:.2f}",

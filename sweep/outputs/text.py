@@ -13,33 +13,46 @@ from sweep.choice.advice import WHY_UNTESTED, Advice
 from sweep.choice.verdict import validation_lack
 from sweep.final_test import Best
 from sweep.options import SHARES
+from sweep.outputs.comparisons import comparisons
 from sweep.outputs.result import Result
 from sweep.outputs.sentences import setting, with_interval
-from sweep.outputs.tables import skipping_table, subsets_table, validation_table, winner_table
+from sweep.outputs.tables import (
+    measures_table,
+    skipping_table,
+    subsets_table,
+    validation_table,
+    winner_table,
+)
 from sweep.plan import Plan, distinct
 from sweep.plan.cost import Estimate
 from sweep.plan.grid import parse_grid
 from sweep.scores import Scores
+from sweep.scores.correlations import astray
 
 _PERCENTILES = (0, 1, 5, 10, 25, 50, 75, 90, 100)
 _ALMOST_NOTHING = 0.05
 
 
 def describe_plan(plan: Plan, scored: Sequence[Scores], result: Result) -> str:
-    scores, recipe = list(scored[0].by_name.values()), result.recipe
+    recipe, train = result.recipe, plan.dataset.splits["train"]
     percentiles = Table(
-        "Blur scores of the training images (higher is sharper)",
+        "Scores of the training images (higher is sharper)",
         ["percentile", *map(str, _PERCENTILES)],
-        [["score", *(f"{value:.1f}" for value in np.percentile(scores, _PERCENTILES))]],
+        [
+            [scores.measure, *(f"{v:.4g}" for v in np.percentile(scores.of(train), _PERCENTILES))]
+            for scores in scored
+        ],
     )
-    lines = [_sizes(plan, result.dataset.score_size)]
-    strictest = result.cells()[-1].first
-    dropped = 1 - strictest.train_images / len(scores)
+    cuts = [comparison for comparison in comparisons(result) if comparison.measure]
+    tables = [percentiles, measures_table(result), *(subsets_table(result, cut) for cut in cuts)]
+    lines = [_sizes(plan, result.dataset.score_size), *measure_notes(result), *remedy_notes(result)]
+    strictest = cuts[0].cells[-1].first
+    dropped = 1 - strictest.train_images / len(train)
     if dropped < _ALMOST_NOTHING and strictest.bt > 0:
         lines.append(
             f"This grid drops almost nothing ({dropped:.1%} at most), so its trials will differ "
             f"mostly by chance. Try a percent grid: --grid {SHARES} is BT "
-            f"{', '.join(map(str, parse_grid(SHARES).thresholds(scores)))} here."
+            f"{', '.join(map(str, parse_grid(SHARES).thresholds(scored[0].of(train))))} here."
         )
     lines.append(
         f"Model: {setting(result.preset, recipe, {}, result.dataset.synthetic)}, "
@@ -55,7 +68,25 @@ def describe_plan(plan: Plan, scored: Sequence[Scores], result: Result) -> str:
     lines += [_cost(result.estimate)] if result.estimate else []
     if lack := validation_lack(plan.dataset.splits["val"]):
         lines.append(f"This sweep will name a winner but give no verdict: {WHY_UNTESTED[lack]}.")
-    return "\n\n".join([str(percentiles), str(subsets_table(result)), "\n".join(lines)])
+    return "\n\n".join([*map(str, tables), "\n".join(lines)])
+
+
+def measure_notes(result: Result) -> Iterator[str]:
+    if others := astray(result.measures):
+        yield (
+            f"The Laplacian follows {' and '.join(others)} here, and not only blur. "
+            "Try --measure laplacian motion."
+        )
+
+
+def remedy_notes(result: Result) -> Iterator[str]:
+    if shake := max(trial.shake for trial in result.trials):
+        yield (
+            "The augmented arm keeps every frame, and blurs half of them at random. Its trails of "
+            f"up to {shake:.1%} of the shorter side match the blurriest twentieth of the frames."
+        )
+    if result.restored:
+        yield f"The restored arm is trained, validated and tested on {result.restored.root}."
 
 
 def _cost(estimate: Estimate) -> str:
@@ -74,19 +105,24 @@ def describe_outcome(result: Result) -> str:
     assert result.best and result.verdict and result.advice
     advice = ["What to do", result.advice.sentence]
     parts = [
-        "\n".join([*advice, *advice_notes(result.advice)]),
+        "\n".join([*advice, *advice_notes(result.advice, can_skip=bool(result.skipping))]),
         "\n".join([result.verdict.sentence, *verdict_notes(result)]),
-        str(validation_table(result)),
+        *(str(validation_table(result, comparison)) for comparison in comparisons(result)),
         str(winner_table(result, result.best)),
         "\n".join(winner_notes(result, result.best)),
-        str(skipping_table(result)),
     ]
+    if result.skipping:
+        parts.append(str(skipping_table(result, result.advice.measure)))
     return "\n\n".join(parts)
 
 
-def advice_notes(advice: Advice) -> Iterator[str]:
-    if advice.bt:
+def advice_notes(advice: Advice, *, can_skip: bool) -> Iterator[str]:
+    if advice.action == "restore":
+        yield "`export` follows this advice, and writes the restored frames."
+    elif advice.action == "drop" and can_skip:
         yield f"`export` and `predict --skip-blurry` follow this advice, at BT={advice.bt}."
+    elif advice.action == "drop":
+        yield "`export` follows this advice. New frames have no such score, so none is blurry."
     else:
         yield "`export` and `predict --skip-blurry` follow this advice, and leave out no frame."
     if advice.next:
@@ -109,6 +145,8 @@ def verdict_notes(result: Result) -> Iterator[str]:
 def winner_notes(result: Result, best: Best) -> Iterator[str]:
     presence, level = best.presence, best.presence.chosen_by
     at = f"confidence {presence.confidence:.2f}, chosen by {level}-level F1 on validation"
+    if best.arm == "restored":
+        yield "These figures are on restored frames, which the saved model expects."
     if best.test is None:
         yield "The dataset has no test split, so the sweep ends at the choice."
         yield f"A frame counts as present from {at}."

@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import product
 from typing import Any, NamedTuple
 
+from blur.measures import LAPLACIAN
 from blur.support.errors import InputError
 from blur.support.values import grouped
 from detector.data.dataset import Dataset
@@ -25,12 +26,28 @@ class Identity(NamedTuple):
     kind: str
     measure: str
     bt: float
-    varied: tuple[tuple[str, Any], ...]
+    varied: tuple[tuple[str, Any], ...] = ()
+
+    @property
+    def is_remedy(self) -> bool:
+        """A remedy has no threshold. It carries 0, and the sweep's first measure."""
+        return self.kind not in ("filtered", "control")
+
+    @property
+    def label(self) -> str:
+        if self.is_remedy:
+            return self.kind
+        measure = "" if self.measure == LAPLACIAN else f"{self.measure} "
+        return f"{measure}BT={self.bt}{' control' if self.kind == 'control' else ''}"
+
+    @property
+    def controlled(self) -> "Identity":
+        """That of the arm which this is the control of, or else its own."""
+        return self._replace(kind="filtered") if self.kind == "control" else self
 
     def name(self, seed: int) -> str:
-        kind = "" if self.kind == "filtered" else f" {self.kind}"
         varied = "".join(f" {name}={value}" for name, value in self.varied)
-        return f"BT={self.bt}{kind} seed {seed}{varied}"
+        return f"{self.label} seed {seed}{varied}"
 
 
 @dataclass(frozen=True)
@@ -75,8 +92,13 @@ class Plan:
         early = baselines[:1] if len(self.recipes.variants) == 1 else []
         return [*self.trials, *(t.with_seed(seed) for t in early for seed in self.fresh_seeds)]
 
-    def trial_of(self, key: str) -> Trial:
-        return next(trial for trial in self.trials if trial.key == key)
+    @property
+    def restored(self) -> Dataset | None:
+        return next((t.arm.dataset for t in self.trials if t.arm.kind == "restored"), None)
+
+    def trial_of(self, identity: Identity) -> Trial:
+        """That of its first seed."""
+        return next(trial for trial in self.trials if trial.identity == identity)
 
     def second_stage(self, finalists: Collection[Identity]) -> list[Trial]:
         started = {trial.identity for trial in self.first_stage[len(self.trials) :]}
@@ -102,7 +124,7 @@ def make_plan(dataset: Dataset, arms: Sequence[Arm], recipes: Recipes, sweep: Sw
     if (count := len(arms) * len(recipes.variants) * seeds) > MAX_TRIALS:
         raise InputError(
             f"That is {count:,} trials, and the limit is {MAX_TRIALS:,}. "
-            "Narrow --grid, --seeds or --vary."
+            "Narrow --grid, --measure, --seeds or --vary."
         )
     trials, full = [], len(dataset.splits["train"])
     for seed, (varied, recipe, weights), arm in product(range(seeds), recipes.variants, arms):
@@ -114,6 +136,7 @@ def make_plan(dataset: Dataset, arms: Sequence[Arm], recipes: Recipes, sweep: Sw
             weights=weights,
             steps=recipe.steps_for(full if sweep.budget == "steps" else len(frames), of=full),
             seed=seed,
+            shake=arm.shake,
         )
         trials.append(Trial(arm, varied, training))
     return Plan(dataset, recipes, tuple(trials), range(1, 1 + fresh))

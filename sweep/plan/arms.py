@@ -12,7 +12,7 @@ from sweep.options import SHARES
 from sweep.plan.grid import Grid, parse_grid
 from sweep.scores import Scores
 
-Kind = Literal["filtered", "control"]
+Kind = Literal["filtered", "control", "augmented", "restored"]
 Role = Literal["baseline", "candidate", "control"]
 
 
@@ -23,27 +23,41 @@ class Arm:
     measure: str
     bt: float
     """A control is that of the candidate with the same measure and threshold."""
+    dataset: Dataset
+    """Whose frames it is trained, validated and tested on."""
     training_set: Callable[[int], Frames]
     """For a seed."""
+    shake: float = 0.0
 
 
 def make_arms(
     dataset: Dataset, scored: Sequence[Scores], grid: Grid, *, control: bool
 ) -> list[Arm]:
-    # Ordered by content, so that neither file names nor the format can change a training.
-    full = tuple(sorted(dataset.splits["train"], key=lambda frame: (frame.digest, frame.objects)))
+    whole = whole_arm(dataset, scored[0].measure)
+    full = whole.training_set(0)
     arms = [
-        _filtered(full, scores, bt) for scores in scored for bt in _thresholds(full, scores, grid)
+        _filtered(whole, scores, bt) for scores in scored for bt in _thresholds(full, scores, grid)
     ]
     return list(_with_controls(arms, full)) if control else arms
 
 
-def _filtered(full: Frames, scores: Scores, bt: float) -> Arm:
-    kept = tuple(frame for frame in full if scores.by_name[frame.name] >= bt)
-    role: Role = "baseline" if kept == full else "candidate"
+def whole_arm(dataset: Dataset, measure: str) -> Arm:
+    # Ordered by content, so that neither file names nor the format can change a training.
+    full = tuple(sorted(dataset.splits["train"], key=lambda frame: (frame.digest, frame.objects)))
     return Arm(
-        kind="filtered", role=role, measure=scores.measure, bt=bt, training_set=lambda _: kept
+        kind="filtered",
+        role="baseline",
+        measure=measure,
+        bt=0,
+        dataset=dataset,
+        training_set=lambda _: full,
     )
+
+
+def _filtered(whole: Arm, scores: Scores, bt: float) -> Arm:
+    kept = tuple(frame for frame in whole.training_set(0) if scores.keeps(frame, bt))
+    role: Role = "baseline" if kept == whole.training_set(0) else "candidate"
+    return replace(whole, role=role, measure=scores.measure, bt=bt, training_set=lambda _: kept)
 
 
 def _with_controls(arms: Sequence[Arm], full: Frames) -> Iterator[Arm]:
@@ -65,7 +79,7 @@ def _with_controls(arms: Sequence[Arm], full: Frames) -> Iterator[Arm]:
 
 def _thresholds(full: Frames, scores: Scores, grid: Grid) -> list[float]:
     """The grid's thresholds on this data. One that leaves nothing to learn from is refused."""
-    values = list(scores.by_name.values())
+    values = scores.of(full)
     thresholds = grid.thresholds(values)
     sharpest_with_box = max(scores.by_name[frame.name] for frame in full if frame.objects)
     for bt in thresholds:
@@ -73,7 +87,7 @@ def _thresholds(full: Frames, scores: Scores, grid: Grid) -> list[float]:
             fitting = [t for t in parse_grid(SHARES).thresholds(values) if t <= sharpest_with_box]
             raise InputError(
                 f"BT={bt} keeps no training image{'' if bt > max(values) else ' with a box'}: the "
-                f"scores run from {min(values):.4g} to {max(values):.4g}. Try --grid "
-                f"{','.join(map(str, fitting))}, or shares to drop, as in --grid {SHARES}."
+                f"{scores.measure} scores run from {min(values):.4g} to {max(values):.4g}. "
+                f"Try --grid {','.join(map(str, fitting))}, or shares, as in --grid {SHARES}."
             )
     return thresholds

@@ -1,7 +1,7 @@
 """From `--grid` to blur thresholds."""
 
 from collections.abc import Sequence
-from decimal import ROUND_FLOOR, Decimal, DecimalException
+from decimal import MAX_PREC, ROUND_FLOOR, Context, Decimal, DecimalException
 from typing import NamedTuple
 
 from blur.support.errors import InputError
@@ -9,6 +9,7 @@ from sweep.options import SHARES
 
 MAX_THRESHOLDS = 100
 _LARGEST = 10**9
+_EXACT = Context(prec=MAX_PREC)
 
 
 class Grid(NamedTuple):
@@ -61,9 +62,9 @@ def _dropping(percent: Decimal, ordered: Sequence[float]) -> Decimal:
     first_kept = ordered[min(round(percent * len(ordered) / 100), len(ordered) - 1)]
     last_dropped = max((score for score in ordered if score < first_kept), default=None)
     if last_dropped is None:
-        return Decimal(0)
+        return min(Decimal(0), Decimal(first_kept).to_integral_value(ROUND_FLOOR))
     for places in range(17):
-        value = Decimal(first_kept).quantize(Decimal(1).scaleb(-places), ROUND_FLOOR)
+        value = Decimal(first_kept).quantize(Decimal(1).scaleb(-places), ROUND_FLOOR, _EXACT)
         if float(value) > last_dropped:
             return value
     return Decimal(first_kept)

@@ -26,6 +26,8 @@ def training_key(training: Training) -> str:
     weights = training.weights and training.weights.digest
     recipe = _named(training.recipe) | {"epochs": None, "steps": training.steps, "weights": weights}
     frames = [(frame.digest, frame.objects) for frame in training.frames]
+    if training.shake:
+        recipe["shake"] = training.shake
     return fingerprint([TRAINING_VERSION, recipe, training.seed, training.classes, frames])
 
 

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from statistics import fmean
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from detector.train.training import Curve
+from sweep.outputs.comparisons import Comparison
 from sweep.outputs.result import Result
 
 Point = tuple[float, float]
@@ -20,7 +21,7 @@ _MOST_CURVES = 40
 
 
 class Curves(NamedTuple):
-    bt: float
+    label: str
     seed: int
     loss: Curve
     val_ap: Curve
@@ -74,60 +75,57 @@ class Chart:
             self.legend[legend] = kind, colour
 
 
-def ap_chart(result: Result) -> Chart:
-    """AP against BT: each seed, their mean, the control, and each gain's interval."""
+def ap_chart(result: Result, comparison: Comparison) -> Chart:
+    """AP against BT, or by remedy: each seed, their mean, the control, and each gain's interval."""
     assert result.best and result.verdict
-    filtered, control = (
-        {c.first.bt: c.aps for c in result.cells(arm) if c.aps} for arm in ("filtered", "control")
-    )
-    means = {bt: fmean(aps) for bt, aps in filtered.items()}
-    baseline = next((c.mean for c in result.cells() if c.first.role == "baseline" and c.aps), 0)
+    measure, arms = comparison.measure, [cell.first for cell in comparison.cells]
+    places = {arm.identity[:3]: arm.bt if measure else n for n, arm in enumerate(arms)}
+    baseline = next((c.mean for c in comparison.cells if c.first.role == "baseline" and c.aps), 0)
     intervals = {
-        bt: (baseline + low, baseline + high) for bt, _, low, high in result.verdict.by_threshold
+        places[c.arm, c.measure, c.bt]: (baseline + c.low, baseline + c.high)
+        for c in result.verdict.candidates
+        if (c.arm, c.measure, c.bt) in places
     }
-    values = [v for group in (filtered, control, intervals) for row in group.values() for v in row]
-    thresholds = [cell.first.bt for cell in result.cells()]
+    aps = [ap for cell in comparison.cells + comparison.controls for ap in cell.aps]
+    ticks = [
+        (places[arm.identity[:3]], f"{arm.bt:.4g}" if measure else comparison.heading(arm))
+        for arm in arms
+    ]
     chart = Chart(
-        title="Validation AP against the blur threshold",
-        x_label="blur threshold (BT)",
+        title=f"Validation AP{' against the blur threshold' if measure else ''}{comparison.aside}",
+        x_label=f"blur threshold (BT){comparison.aside}" if measure else "remedy",
         y_label="validation AP",
-        x_range=_padded(thresholds),
-        y_range=_padded(values),
-        x_ticks=[(bt, f"{bt:.4g}") for bt in thresholds[:: math.ceil(len(thresholds) / 12)]],
+        x_range=_padded(list(places.values())),
+        y_range=_padded([*aps, *(end for ends in intervals.values() for end in ends)] or [0]),
+        x_ticks=ticks[:: math.ceil(len(ticks) / 12)],
     )
-    for bt, (low, high) in intervals.items():
-        label = f"BT={bt}: {low:.2f} to {high:.2f}"
-        chart.add("range", [(bt, low), (bt, high)], _INK, label, "95% interval, against unfiltered")
-    if intervals:
+    for x, (low, high) in intervals.items():
+        label = f"{low:.2f} to {high:.2f}"
+        chart.add("range", [(x, low), (x, high)], _INK, label, "95% interval, against unfiltered")
+    if baseline:
         chart.add(
             "dashed", [(x, baseline) for x in chart.x_range], "#777", "unfiltered", "unfiltered"
         )
     nudge = (chart.x_range[1] - chart.x_range[0]) / 70
     for cells, colour, name, shift in (
-        (control, _CONTROL, "control", nudge),
-        (filtered, _INK, "filtered", 0),
+        (comparison.controls, _CONTROL, "control", nudge),
+        (comparison.cells, _INK, "filtered" if measure else "remedy", 0),
     ):
-        if cells:
-            chart.add(
-                "line",
-                [(bt + shift, fmean(aps)) for bt, aps in cells.items()],
-                colour,
-                name,
-                f"{name}, mean",
-            )
-        for bt, aps in cells.items():
-            for seed, ap in enumerate(aps):
-                label = f"BT={bt} {name}, seed {seed}: {ap:.2f}"
-                chart.add("dot", [(bt + shift, ap)], colour, label, f"{name}, each seed")
-    winner = result.best.bt
-    chart.add("ring", [(winner, means[winner])], _WINNER, f"the winner, BT={winner}", "winner")
+        placed = [(places[c.first.identity.controlled[:3]] + shift, c) for c in cells if c.aps]
+        if placed and measure:
+            chart.add("line", [(x, c.mean) for x, c in placed], colour, name, f"{name}, mean")
+        for x, cell in placed:
+            for trial, ap in zip(cell.trials, cell.aps, strict=True):
+                chart.add("dot", [(x, ap)], colour, f"{trial.name}: {ap:.2f}", f"{name}, each seed")
+            if cell.first.identity == result.best.identity:
+                chart.add("ring", [(x, cell.mean)], _WINNER, "the winner", "winner")
     return chart
 
 
 def curve_charts(curves: Sequence[Curves]) -> list[Chart]:
-    """Loss and validation AP over time, from each threshold's and seed's history."""
+    """Loss and validation AP over time, from each arm's and seed's history."""
     curves = sorted(curves, key=lambda curve: curve.seed)[:_MOST_CURVES]
-    thresholds = sorted({curve.bt for curve in curves})
+    labels = list(dict.fromkeys(curve.label for curve in curves))
     charts = []
     for name, series in (
         ("training loss", [curve.loss for curve in curves]),
@@ -143,35 +141,36 @@ def curve_charts(curves: Sequence[Curves]) -> list[Chart]:
             width=430,
             height=280,
         )
-        for (bt, seed, *_), curve in zip(curves, series, strict=True):
-            colour = _ramp(thresholds.index(bt) / max(1, len(thresholds) - 1))
-            chart.add("line", curve, colour, f"BT={bt}, seed {seed}", f"BT={bt}")
+        for (label, seed, *_), curve in zip(curves, series, strict=True):
+            colour = _ramp(labels.index(label) / max(1, len(labels) - 1))
+            chart.add("line", curve, colour, f"{label}, seed {seed}", label)
         charts.append(chart)
     return charts
 
 
-def score_histogram(scores: Sequence[float], thresholds: Sequence[float]) -> Chart:
-    """On a log scale that still has room for 0, since scores span four orders of magnitude."""
-    counts, edges = np.histogram(
-        np.log1p(scores), 60, (0, math.log1p(max(*scores, *thresholds, 1)))
-    )
-    round_scores = [0, *(m * 10**e for e in range(7) for m in (1, 2, 5))]
+def score_histogram(scores: Sequence[float], comparison: Comparison) -> Chart:
+    """Scores that span orders of magnitude get a log scale that still has room for 0."""
+    thresholds = [cell.first.bt for cell in comparison.cells]
+    every = [*scores, *thresholds]
+    is_log = min(every) >= 0 and max(every) > 10 * max(1, float(np.median(scores)) / 2)
+    place, score_at = (math.log1p, math.expm1) if is_log else (float, float)
+    counts, edges = np.histogram([*map(place, scores)], 60, (place(min(every)), place(max(every))))
+    low, high = float(edges[0]), float(edges[-1])
+    round_scores = [0, *(m * 10**e for e in range(7) for m in (1, 2, 5))] if is_log else []
     chart = Chart(
-        title="Blur scores of the training images",
-        x_label="blur score (higher is sharper)",
+        title=f"The {comparison.measure} scores of the training images",
+        x_label=f"{comparison.measure} score (higher is sharper)",
         y_label="images",
-        x_range=(0, float(edges[-1])),
+        x_range=(low, high),
         y_range=(0, 1.05 * float(counts.max())),
-        x_ticks=[(math.log1p(s), f"{s:,}") for s in round_scores if math.log1p(s) <= edges[-1]],
+        x_ticks=[(place(s), f"{s:,}") for s in round_scores if low <= place(s) <= high],
         height=260,
     )
-    for count, low, high in zip(
-        counts.tolist(), edges[:-1].tolist(), edges[1:].tolist(), strict=True
-    ):
-        label = f"{count} images from {math.expm1(low):.1f} to {math.expm1(high):.1f}"
-        chart.add("bar", [(low, count), (high, 0)], "#9dbbdd", label)
+    for count, (left, right) in zip(counts.tolist(), pairwise(edges.tolist()), strict=True):
+        label = f"{count} images from {score_at(left):.4g} to {score_at(right):.4g}"
+        chart.add("bar", [(left, count), (right, 0)], "#9dbbdd", label)
     for bt in thresholds:
-        chart.add("rule", [(math.log1p(bt), 0)], _CONTROL, f"{bt:.3g}", "thresholds")
+        chart.add("rule", [(place(bt), 0)], _CONTROL, f"{bt:.3g}", "thresholds")
     return chart
 
 

@@ -10,7 +10,9 @@ from blur.support.values import grouped
 from detector.data.dataset import Frame
 from detector.model.detection import Detection
 from detector.serve.drawing import draw
+from sweep.outputs.comparisons import Comparison
 from sweep.outputs.finished import Finished
+from sweep.scores import Scores
 
 _MOST_THRESHOLDS = 8
 _EACH_SIDE = 3
@@ -29,13 +31,17 @@ class Gallery:
         self._run = run
         self.troubles: list[str] = []
 
-    def borders(self) -> list[tuple[float, list[Picture], list[Picture]]]:
+    def borders(
+        self, comparison: Comparison, scores: Scores
+    ) -> list[tuple[float, list[Picture], list[Picture]]]:
         """Each threshold that drops any, with the frames that it just drops and just keeps."""
-        frames = sorted(self._run.dataset.splits["train"], key=lambda frame: frame.score)
-        candidates = [c.first for c in self._run.result.cells() if c.first.role == "candidate"]
+        scored = (f for f in self._run.dataset.splits["train"] if f.name in scores.by_name)
+        frames = [frame._replace(score=scores.by_name[frame.name]) for frame in scored]
+        frames.sort(key=lambda frame: frame.score)
+        candidates = [c.first for c in comparison.cells if c.first.role == "candidate"]
         distinct = [same[0] for same in grouped(candidates, lambda t: t.training).values()]
-        borders = []
-        for trial in distinct[:: math.ceil(len(distinct) / _MOST_THRESHOLDS) or 1]:
+        borders, most = [], math.ceil(_MOST_THRESHOLDS / len(self._run.scored))
+        for trial in distinct[:: math.ceil(len(distinct) / most) or 1]:
             names = self._run.selection(trial)
             dropped = [frame for frame in frames if frame.name not in names][-_EACH_SIDE:]
             kept = [frame for frame in frames if frame.name in names][:_EACH_SIDE]
@@ -44,12 +50,12 @@ class Gallery:
 
     def detections(self) -> dict[str, list[Picture]]:
         """The winner on the sharpest and the blurriest validation frames that hold something."""
-        folder, _, best, dataset, _ = self._run
+        best, dataset = self._run.best, self._run.dataset
         frames = sorted((f for f in dataset.splits["val"] if f.objects), key=lambda f: f.score)
         count = min(_DETECTED_FRAMES, math.ceil(len(frames) / 2))
         names = {number: name for name, number in dataset.category_ids.items()}
         found: dict[int, list[Detection]] = {}
-        for record in folder.records(best.training, dataset).predictions("val"):
+        for record in self._run.records(best).predictions("val"):
             if record["score"] >= best.presence.confidence:
                 x, y, width, height = record["bbox"]
                 detection = Detection(

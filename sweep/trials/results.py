@@ -28,6 +28,7 @@ class TrialResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
     train_empty_images: int
     train_boxes: dict[str, int]
     steps: int
+    shake: float = 0.0
     status: Literal["planned", "finished", "stopped", "failed"] = "planned"
     error: str = ""
     training: str = ""
@@ -59,6 +60,7 @@ def trial_result(trial: Trial, **outcome: Any) -> TrialResult:
         train_empty_images=empty,
         train_boxes=boxes,
         steps=training.steps,
+        shake=training.shake,
         **outcome,
     )
 
@@ -87,7 +89,9 @@ class Cell(NamedTuple):
         return fmean(self.aps)
 
     def is_control_of(self, other: "Cell") -> bool:
-        return self.first.identity == other.first.identity._replace(kind="control")
+        return (
+            self.first.arm == "control" and self.first.identity.controlled == other.first.identity
+        )
 
 
 def cells_of(trials: Iterable[TrialResult]) -> list[Cell]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from blur.support.console import counted, say
 from blur.support.errors import InputError, explain
 from blur.support.values import grouped
-from detector.data.dataset import Split
+from detector.data.dataset import Dataset, Split
 from detector.metrics.matches import Matches
 from sweep.folder.claims import Folders
 from sweep.folder.records import Records
@@ -48,7 +48,7 @@ class Runner:
         self, trials: Sequence[Trial], split: Split, tell: Tell, stoppable: Collection[str] = ()
     ) -> Endings:
         """Train and evaluate whatever is not done yet."""
-        known = {trial.key: self._known_end(trial.key, split, stoppable) for trial in trials}
+        known = {trial.key: self._known_end(trial, split, stoppable) for trial in trials}
         ends = {key: end for key, end in known.items() if end}
         if ends and split == "val":
             say(f"Kept from before: {len(ends)} of {counted(len(trials), 'training')}.")
@@ -61,8 +61,9 @@ class Runner:
                 )
         return ends
 
-    def val_matches(self, key: str) -> Matches:
-        return self._records(key)[0].matches("val")
+    def val_matches(self, trial: TrialResult) -> Matches:
+        dataset = self.plan.trial_of(trial.identity).arm.dataset
+        return self.folders.run.records(trial.training, dataset).matches("val")
 
     def _race(self, trials: Sequence[Trial], tell: Tell) -> Endings:
         """Only the first seed races, so that each arm that counts has all of its seeds."""
@@ -70,17 +71,16 @@ class Runner:
         candidates = [trial.key for trial in racers if trial.arm.role == "candidate"]
         has_baseline = len(candidates) < len(racers)
         ends = self._finish(racers, "val", tell, candidates if has_baseline else candidates[1:])
-        lost = [
-            (t.arm.measure, t.arm.bt, t.varied) for t in racers if ends[t.key].state == "stopped"
-        ]
+        lost = {trial.identity for trial in racers if ends[trial.key].state == "stopped"}
         for trial in trials:
-            if trial.key not in ends and (trial.arm.measure, trial.arm.bt, trial.varied) in lost:
+            if trial.key not in ends and trial.identity.controlled in lost:
                 ends[trial.key] = Update("stopped")
                 tell(trial.key, ends[trial.key])
         return ends
 
-    def _known_end(self, key: str, split: Split, stoppable: Collection[str]) -> Update | None:
-        here, there = self._records(key)
+    def _known_end(self, trial: Trial, split: Split, stoppable: Collection[str]) -> Update | None:
+        key = trial.key
+        here, there = self._records(key, trial.arm.dataset)
         here.discard_damaged(split)
         if not here.is_done(split) and self.folders.storage != self.folders.run:
             there.discard_damaged(split)
@@ -105,7 +105,7 @@ class Runner:
             if update.state in ("done", "stopped", "failed"):
                 ends[job.key] = update
                 with suppress(OSError):  # which would end every trial; it is tried again below
-                    self._collect(job.key, update)
+                    self._collect(job, update)
             if update.history:
                 self.clock.note(job.key, update.history.step)
             progress.show(job, update)
@@ -123,22 +123,21 @@ class Runner:
             on_tick()
             for job in jobs:
                 try:
-                    self._collect(job.key, ends[job.key])
+                    self._collect(job, ends[job.key])
                 except OSError as error:
                     on_update(
                         job, Update("failed", cause=f"It was not collected: {explain(error)}")
                     )
         return ends
 
-    def _collect(self, key: str, end: Update) -> None:
-        here, there = self._records(key)
+    def _collect(self, job: Job, end: Update) -> None:
+        here, there = self._records(job.key, job.dataset)
         if end.state == "done":
             there.copy_to(here)
         elif end.state == "stopped" and end.history:
             here.save_stopped(end.history)
 
-    def _records(self, key: str) -> tuple[Records, Records]:
-        dataset = self.plan.dataset
+    def _records(self, key: str, dataset: Dataset) -> tuple[Records, Records]:
         return self.folders.run.records(key, dataset), self.folders.storage.records(key, dataset)
 
     def _job(self, trial: Trial, split: Split, probe: str) -> Job:
@@ -146,7 +145,7 @@ class Runner:
             name=trial.name if split == "val" else f"Testing {trial.name}",
             key=trial.key,
             training=trial.training,
-            dataset=self.plan.dataset,
+            dataset=trial.arm.dataset,
             split=split,
             storage=self.folders.storage,
             probe=probe,
@@ -154,6 +153,7 @@ class Runner:
         )
 
     def _result(self, trial: Trial, end: Update) -> TrialResult:
+        records = self.folders.run.records(trial.key, trial.arm.dataset)
         return trial_result(
             trial,
             status="finished" if end.state == "done" else end.state,
@@ -161,5 +161,5 @@ class Runner:
             training=trial.key,
             selection=self.folders.run.save_selection(trial.training.frames),
             val=end.metrics,
-            predictions=self._records(trial.key)[0].predictions_file("val") if end.metrics else "",
+            predictions=records.predictions_file("val") if end.metrics else "",
         )

@@ -54,7 +54,7 @@ def judged(ap_of, plan):
     trials = list(map(train, plan.first_stage))
     trials += map(train, plan.second_stage(finalists(cells_of(trials))))
     cells = cells_of(trials)
-    verdict = judge(cells, frames, lambda key: matches, bool(plan.fresh_seeds))
+    verdict = judge(cells, frames, lambda trial: matches, bool(plan.fresh_seeds))
     return choose_winner(cells).first, verdict, trials
 
 

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from sweep.choice.verdict import Verdict
 from tests.support.commands import run
 
 ODD_CLASS = '=tea <img src=x onerror="document.title=1"> [/b] 50%/..'
@@ -30,3 +31,15 @@ def swept(scenes, tmp_path_factory):
     return SimpleNamespace(
         home=home, data=data, flags=flags, folder=folder, result=result, done=done
     )
+
+
+@pytest.fixture
+def proven(monkeypatch):
+    """Sweeps take their last arm for the winner and for proven, which tiny models cannot show."""
+
+    def judge(cells, val, *_):
+        last = cells[-1].first
+        return Verdict("helps", 5.0, (1.0, 9.0), last.bt, last.arm, last.measure, len(val))
+
+    monkeypatch.setattr("sweep.pipeline.choose_winner", lambda cells: cells[-1])
+    monkeypatch.setattr("sweep.pipeline.judge", judge)

@@ -7,13 +7,15 @@ from tests.support.plans import dataset_scoring, judged, plan_for
 TWENTY = dataset_scoring(range(1, 21))
 
 
-def advice_for(gain, *, grid="0,5", seeds="auto", base=30, leaked=0):
+def advice_for(gain, *, grid="0,5", seeds="auto", base=30, leaked=0, astray=()):
     def ap_of(arm, seed):
         return base and base + seed + gain * (arm.role == "candidate")
 
     _, verdict, trials = judged(ap_of, plan_for(TWENTY, grid, seeds=seeds))
     sweep = Sweep(data="my frames", grid=grid, seeds=seeds)
-    return advise(Evidence(verdict, trials, TWENTY, leaked, "a small model"), sweep, "quick")
+    return advise(
+        Evidence(verdict, trials, TWENTY, leaked, "a small model", astray), sweep, "quick"
+    )
 
 
 @pytest.mark.parametrize(
@@ -30,6 +32,12 @@ def test_only_a_proven_gain_drops_frames(gain, action, bt, words):
     assert words in advice.sentence
     assert "This holds for a small model." in advice.sentence
     assert (advice.next is None) == (gain != 1)
+
+
+def test_a_laplacian_that_follows_something_else_suggests_motion():
+    advice = advice_for(1, astray=["brightness"])
+    assert "also follows brightness" in advice.sentence
+    assert "--grid 0%:40%:10% --measure laplacian motion" in advice.next
 
 
 @pytest.mark.parametrize(

@@ -177,7 +177,8 @@ def test_export_reads_back_as_the_advised_subset(swept, tmp_path, format):
         swept.folder, tmp_path / "run", ignore=shutil.ignore_patterns("trials", "model")
     )
     advice = swept.result["advice"] | {"action": "drop", "bt": 20}
-    write(run / "result.json", json.dumps(swept.result | {"advice": advice}))
+    verdict = swept.result["verdict"] | {"finding": "helps"}
+    write(run / "result.json", json.dumps(swept.result | {"advice": advice, "verdict": verdict}))
     flags = [str(run), "--to", str(tmp_path / "out"), "--format", format]
     assert export(flags) == 0
     original, exported = check(swept.data).usable(), check(tmp_path / "out").usable()
@@ -196,10 +197,11 @@ def test_an_unproven_winner_is_exported_only_on_request(swept, tmp_path, capsys,
     unproven = {
         "advice": swept.result["advice"] | {"action": "keep_all", "bt": 0},
         "best": swept.result["best"] | {"bt": 20},
+        "verdict": swept.result["verdict"] | {"finding": "no_clear_effect"},
     }
     write(run / "result.json", json.dumps(swept.result | unproven))
     assert export([str(run), f"--to={tmp_path}/out", *flags]) == 0
-    assert f"at BT={bt}, " in capsys.readouterr().err
+    assert (f"at BT={bt}, " if bt else "with no cut, ") in capsys.readouterr().err
     original, exported = (
         check(at).usable().splits["train"] for at in (swept.data, tmp_path / "out")
     )

@@ -69,10 +69,19 @@ def test_the_mean_wins_a_tie_goes_lower_and_the_control_does_not_compete():
 def test_a_candidate_that_keeps_every_frame_is_judged_like_any_other():
     baseline = plan_for(TWENTY, "0").trials[0].arm
     changed = tuple(frame._replace(digest=f"{frame.digest}'") for frame in TWENTY.splits["train"])
-    remedy = replace(baseline, role="candidate", measure="none", training_set=lambda seed: changed)
+    remedy = replace(baseline, kind="restored", role="candidate", training_set=lambda seed: changed)
     plan = make_plan(TWENTY, [baseline, remedy], only(PRESETS["paper"]), Sweep(seeds=3))
     winner, verdict, _ = judged(lambda arm, seed: (90 if arm is remedy else 20) + seed, plan)
     assert (winner.train_images, verdict.finding, verdict.gain) == (20, "helps", 70)
+
+
+def test_a_tie_goes_to_the_baseline_and_a_remedy_has_no_control():
+    whole, control = (trial.arm for trial in plan_for(TWENTY, "0", control=True).trials)
+    remedy = replace(whole, kind="augmented", role="candidate", shake=0.02)
+    plan = make_plan(TWENTY, [remedy, whole, control], only(PRESETS["paper"]), Sweep())
+    winner, verdict, trials = judged(lambda arm, seed: 20 + seed, plan)
+    assert (winner.arm, verdict.arm, verdict.over_control) == ("filtered", "augmented", None)
+    assert len(trials) == 3 + 2 * 3
 
 
 @pytest.mark.parametrize(

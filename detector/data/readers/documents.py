@@ -60,13 +60,16 @@ def load_xml(path: Path) -> Element:
     raise DatasetError(path, _TOO_DEEP)
 
 
-def load_lines(path: Path) -> list[str]:
-    """The lines that are not blank, stripped."""
+def load_text(path: Path) -> str:
     try:
-        text = _read(path, MAX_TEXT_MIB).decode("utf-8-sig")
+        return _read(path, MAX_TEXT_MIB).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise DatasetError(path, "not UTF-8 text. Save it as UTF-8.") from error
-    return [line for line in map(str.strip, text.splitlines()) if line]
+
+
+def load_lines(path: Path) -> list[str]:
+    """The lines that are not blank, stripped."""
+    return [line for line in map(str.strip, load_text(path).splitlines()) if line]
 
 
 def number(value: Any) -> float:

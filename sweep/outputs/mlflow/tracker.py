@@ -74,6 +74,7 @@ class Tracker:
             metrics = {"best/bt": best.bt, "best/val_ap": best.val["ap"]}
             metrics |= _named("test", best.test) if best.test else {}
             tags = {**parent.tags, "verdict": verdict.finding, "best_bt": best.bt}
+            tags |= {"best_arm": best.arm, "best_measure": best.measure}
             command = f"To sharpen the answer:\n\n    {advice.next}" if advice.next else ""
             note = f"{advice.sentence}\n\n{verdict.sentence}\n\n{command}".strip()
             tags |= {"advice": advice.action, "mlflow.note.content": note[:5000]}
@@ -114,7 +115,15 @@ class Tracker:
     def _child(self, trial: Trial, update: Update) -> Wanted:
         training, history, final = trial.training, update.history, update.metrics
         # Compare's plots start from the parameter that sorts first, so none may sort before `bt`.
-        arm = {"bt": trial.arm.bt, "seed": training.seed, "subset": trial.arm.kind}
+        arm: dict[str, object] = {
+            "bt": trial.arm.bt,
+            "seed": training.seed,
+            "subset": trial.arm.kind,
+        }
+        if not trial.identity.is_remedy:
+            arm["measure"] = trial.arm.measure
+        if training.shake:
+            arm["shake"] = training.shake
         sizes = {"train_images": len(training.frames), "steps": training.steps}
         params = arm | sizes | self._params | _recipe_params(training.recipe.as_dict())
         tags = self._tags | {
@@ -128,7 +137,7 @@ class Tracker:
             tags |= {"host": history.host, "device": history.device}
             curves = {
                 "train/loss": history.loss,
-                "val/ap": history.val_curve(self._plan.dataset, final),
+                "val/ap": history.val_curve(trial.arm.dataset, final),
             }
         if final:
             metrics = {

@@ -44,9 +44,11 @@ def planned_nodes(config: Mapping[str, Any]) -> list[Node]:
 
 def serve_files(jobs: Sequence[Job]) -> NodeFiles:
     """Let nodes fetch these jobs' files, by digest, and no others."""
-    dataset = jobs[0].dataset
-    frames = dataset.splits["train"] + dataset.splits[jobs[0].split]
-    paths = {frame.digest: os.path.join(dataset.root, frame.name) for frame in frames}
+    paths = {
+        frame.digest: os.path.join(dataset.root, frame.name)
+        for dataset in {id(job.dataset): job.dataset for job in jobs}.values()
+        for frame in dataset.splits["train"] + dataset.splits[jobs[0].split]
+    }
     paths |= {file.digest: file.path for job in jobs if (file := job.training.weights)}
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     options: dict[str, Any] = {"num_cpus": 0, "max_restarts": -1, "max_task_retries": 3}

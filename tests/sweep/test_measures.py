@@ -1,0 +1,161 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import spearmanr
+
+from blur.looks import look_of
+from blur.support.errors import InputError
+from blursweep import Detector, score_images
+from sweep.export import main as export
+from sweep.plan.grid import parse_grid
+from sweep.report.__main__ import main as report
+from sweep.run import main as run
+from sweep.scores import score_frames
+from sweep.scores.correlations import astray, correlate
+from sweep.scores.own import read_scores
+from tests.support.commands import tiny_recipe
+from tests.support.executor import dry_run, sweep_here
+from tests.support.exports import check
+from tests.support.images import write
+from tests.support.plans import BOX, dataset_scoring
+
+pytestmark = pytest.mark.usefixtures("workplace")
+_TWO = dataset_scoring([0, 0])
+NAMES = ["train/=é,1.jpg", "train/day 2/b.jpg"]
+TWO = replace(
+    _TWO,
+    splits={"train": tuple(f._replace(name=NAMES[f.id]) for f in _TWO.splits["train"])},
+)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'image,score\n"train/=é,1.jpg",1.5\ntrain/day 2/b.jpg,-2\n',
+        '\ufeffImage,Score,\r\n"./=é,1.jpg",1.5,\r\nb.jpg,-2.0E+00,\r\n,,\r\n',
+        "sep=;\nimage;score\n=é,1.jpg;1,5\nday 2\\b.jpg;-2\n",
+        "note\tscore\timage\n\t1.5\t/home/lab/train/=é,1.jpg\nodd\t-2\tC:\\day 2\\B.JPG\n",
+        '"train/=é,1.jpg", "1,5"\ntrain/day 2/b.jpg, -2\nspare/day 2/b.jpg,7\nother.jpg,\n',
+    ],
+    ids=["plain", "Excel", "German Excel", "tabs and other paths", "no header, and other rows"],
+)
+def test_scores_are_read_as_people_save_them(text):
+    assert read_scores(write(Path("mine.csv"), text), TWO) == {NAMES[0]: 1.5, NAMES[1]: -2}
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ("", "train/day 2/b.jpg has no row"),
+        ("b.jpg,1\nb.jpg,1", "train/day 2/b.jpg has 2 rows"),
+        ("b.jpg,#N/A", "b.jpg: '#N/A' is not a number"),
+        ("b.jpg,nan", "b.jpg: 'nan' is not a number"),
+        ("b.jpg", "b.jpg: '' is not a number"),
+        ('b.jpg,"1,234"', "b.jpg: '1,234' is not a number"),
+        ("b.jpg,1,234", "b.jpg: '1,234' is not a number"),
+    ],
+)
+def test_a_bad_row_is_refused_by_name(rows, cause):
+    with pytest.raises(InputError, match=cause):
+        read_scores(write(Path("mine.csv"), f'image,score\n"=é,1.jpg",1\n{rows}'), TWO)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--measure", "sharpness"], "is not laplacian, motion, boxes or a file"),
+        (["--measure", "motion", "motion.csv"], "two called motion"),
+        (["--measure", "motion", "boxes", "--grid", "0:20:5"], "a --grid of shares"),
+    ],
+)
+def test_bad_measures_are_refused_before_the_dataset_is_read(flags, cause, capsys):
+    Path("motion.csv").touch()
+    assert run(["--data=nowhere", *flags]) == 2
+    assert cause in capsys.readouterr().err
+
+
+@given(st.lists(st.floats(-1e300, 1e300), min_size=1, unique=True), st.integers(0, 99))
+def test_shares_hold_for_scores_of_any_sign_and_size(scores, percent):
+    (bt,) = parse_grid(f"{percent}%").thresholds(scores)
+    assert abs(sum(score < bt for score in scores) - percent * len(scores) / 100) < 1
+
+
+def test_boxes_never_drops_an_empty_frame(scenes):
+    trials = dry_run(data=scenes, measure=("boxes",), grid="0%,50%,90%").result["trials"]
+    empty = trials[0]["train_empty_images"]
+    assert [trial["train_empty_images"] for trial in trials] == [empty] * 3 != [0] * 3
+    kept = [trial["train_images"] - empty for trial in trials]
+    assert kept == pytest.approx([(48 - empty) * share for share in (1, 0.5, 0.1)], abs=0.5)
+
+
+def test_what_a_measure_goes_with_is_told():
+    random = np.random.default_rng(0)
+    light, counts = random.integers(20, 200, 60), random.integers(0, 4, 60)
+    dataset = dataset_scoring(light + random.normal(0, 20, 60))
+    train = tuple(
+        f._replace(boxes=(BOX,) * counts[f.id], unit=str(f.id % 12))
+        for f in dataset.splits["train"]
+    )
+    looks = {f.digest: look_of(np.full((9, 9, 3), light[f.id], np.uint8)) for f in train}
+    found = correlate(score_frames(dataset), train, looks)
+    scores = [frame.score for frame in train]
+    assert found["laplacian"] == {
+        "brightness": pytest.approx(spearmanr(scores, light).statistic, abs=1e-3),
+        "boxes": pytest.approx(spearmanr(scores, counts).statistic, abs=1e-3),
+        "group": pytest.approx(0, abs=0.4),
+    }
+    assert (astray(found), astray(found | {"motion": {}})) == (["brightness"], [])
+    by_score = [f._replace(unit=str(f.score // 30), boxes=()) for f in train]
+    found = correlate(score_frames(dataset), by_score, looks)["laplacian"]
+    assert (found["group"] > 0.95, found["boxes"]) == (True, None)
+
+
+def own_scores(scenes, name):
+    """Negative, and in the order of the names."""
+    train = check(scenes).usable().splits["train"]
+    rows = "".join(f"{frame.name},{number - 99}\n" for number, frame in enumerate(train))
+    return str(write(Path(name), f"image,score\n{rows}"))
+
+
+def test_measures_share_one_baseline_and_each_can_be_exported(scenes, capsys):
+    measures = ("laplacian", "motion", own_scores(scenes, "<i>dark.csv"))
+    result = sweep_here(scenes, "run", measure=measures, grid="0%,25%")
+    names = ["laplacian", "motion", "<i>dark"]
+    assert [(t["measure"], t["train_images"]) for t in result["trials"]] == [
+        (name, count) for name in names for count in (48, 36)
+    ]
+    assert len({trial["training"] for trial in result["trials"]}) == 4
+    assert list(result["measures"]) == names
+    page = Path("run/report.html").read_text()
+    assert ("by the &lt;i&gt;dark score" in page, "<i>dark" in page) == (True, False)
+    Path("<i>dark.csv").unlink()
+    assert report(["run"]) == 0
+    assert Path("run/report.html").read_text() == page
+    assert export(["run", "--to=kept", "--measure=<i>dark", "--bt=-90"]) == 0
+    assert len(check(Path("kept")).usable().splits["train"]) == 48 - 9
+    assert export(["run", "--to=other", "--measure=boxes", "--bt=1"]) == 2
+
+
+@pytest.mark.parametrize("is_own", [False, True])
+def test_a_model_cuts_only_by_a_measure_that_new_frames_have(scenes, proven, is_own):
+    measure = own_scores(scenes, "motion.csv") if is_own else "motion"
+    result = sweep_here(scenes, "run", measure=(measure,), grid="0%,50%", recipe=tiny_recipe())
+    advice = result["advice"]
+    assert (advice["action"], advice["measure"], advice["bt"]) == (
+        "drop",
+        "motion",
+        result["trials"][1]["bt"],
+    )
+    assert export(["run", "--to=kept"]) == 0
+    assert len(check(Path("kept")).usable().splits["train"]) == 24
+    scores = score_images(scenes / "train", measure="motion").scores
+    found = list(Detector("run").predict_each(scenes / "train" / name for name in scores))
+    assert sum(prediction.blurry for prediction in found) == (0 if is_own else 24)
+    assert ([p.blur_score for p in found] == list(scores.values())) != is_own
+    assert bool(result["skipping"]) != is_own
+    assert json.loads(Path("run/model/config.json").read_text())["format"] == 2
