@@ -71,7 +71,7 @@ def motion_score(pixels: Pixels) -> float:
 
 
 def _blocks(pixels: Pixels) -> Values:
-    """The smoothed grey frame, as the nine pixels of each row and column of blocks."""
+    """The smoothed grey frame, as rows of blocks: for each, the nine pixels of every block."""
     grey = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
     while min(grey.shape) > SHORTER_SIDE:  # by half at most, or interpolating would skip pixels
         scale = max(0.5, SHORTER_SIDE / min(grey.shape))
@@ -81,20 +81,21 @@ def _blocks(pixels: Pixels) -> Values:
     rows, columns = (side // (_BLOCK * _TILE) * _TILE for side in grey.shape)
     smooth = cv2.GaussianBlur(grey.astype(np.float32), (5, 5), _SMOOTHING)
     blocks = smooth[: rows * _BLOCK, : columns * _BLOCK].reshape(rows, _BLOCK, columns, _BLOCK)
-    return blocks.transpose(1, 3, 0, 2).reshape(_BLOCK**2, rows, columns)
+    return blocks.transpose(0, 1, 3, 2).reshape(rows, _BLOCK**2, columns)
 
 
 def _energy(blocks: Values, stencils: Values) -> _Energy:
-    _, rows, columns = blocks.shape
-    squares = stencils @ blocks.reshape(len(blocks), -1)
+    # Products are kept small, row by row. BLAS would share large ones with threads that are busy.
+    squares = stencils @ blocks
     np.square(squares, out=squares)
-    mean = np.full(_TILE, 1 / _TILE, np.float32)
-    tiles = (mean @ squares.reshape(-1, _TILE, columns)).reshape(-1, _TILE) @ mean
-    tiles = tiles.reshape(len(stencils), -1)
+    rows, directions, columns = squares.shape
+    strips = squares.reshape(rows // _TILE, _TILE, -1).sum(axis=1)
+    tiles = strips.reshape(len(strips), -1, _TILE) @ np.full(_TILE, _TILE**-2, np.float32)
+    tiles = tiles.reshape(len(strips), directions, -1).transpose(1, 0, 2)
     # Noise shows in the quieter blocks, but not in a border or a clipped sky.
-    is_live = (tiles.sum(axis=0) > _TINY).reshape(rows // _TILE, -1)
-    live = np.flatnonzero(is_live.repeat(_TILE, 0).repeat(_TILE, 1))
-    if not live.size:
-        return _Energy(tiles, np.zeros(len(stencils), np.float32))
-    sample = np.sort(squares[:, live[:: len(live) // _NOISE_SAMPLES | 1]])
-    return _Energy(tiles, sample[:, sample.shape[1] // 3] / _LOWER_THIRD)
+    live = np.flatnonzero((tiles.sum(axis=0) > _TINY).repeat(_TILE, 0).repeat(_TILE, 1))
+    noise = np.zeros(directions, np.float32)
+    if live.size:
+        down, across = np.divmod(live[:: len(live) // _NOISE_SAMPLES | 1], columns)
+        noise = np.sort(squares[down, :, across].T)[:, len(down) // 3] / _LOWER_THIRD
+    return _Energy(tiles.reshape(directions, -1), noise)
