@@ -4,7 +4,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import calibration, demo, gpu, measures, scale, scoring, steps, sweeps
+from benchmarks import (
+    calibration,
+    demo,
+    gpu,
+    measures,
+    predicting,
+    release,
+    scale,
+    scoring,
+    steps,
+    sweeps,
+)
 
 BENCHMARKS = {
     "scoring": scoring.run,
@@ -13,11 +24,14 @@ BENCHMARKS = {
     "augment": steps.run_augment,
     "gpu": gpu.run,
     "scale": scale.run,
-    "predict": scale.run_predict,
+    "stream": scale.run_predict,
+    "predict": predicting.run,
     "demo": demo.run,
     "calibration": calibration.run,
     "sharing": sweeps.run_sharing,
     "sweep": sweeps.run,
+    "release": release.run,
+    "release-float32": release.run_in_float32,
 }
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Each tuned part against the torchvision code that it replaces, forward and backward.
 
-The tests run these on the CPU, and `python -m benchmarks.gpu` runs them on a GPU.
+The tests run these on a CPU, and `python -m benchmarks.gpu` runs them on a GPU.
 """
 
 from collections.abc import Sequence
@@ -8,13 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import conv2d
 from torchvision.models._utils import IntermediateLayerGetter
 from torchvision.ops import FrozenBatchNorm2d
 
 from benchmarks.stock import as_stock_inputs, random_samples
-from detector.model.build import build_model, build_resnet, start_backbone
-from detector.model.kernels import convolve_at, patch_table
+from detector.model import gpu_kernels
+from detector.model.batch import collate
+from detector.model.build import build_model, build_resnet, start_from
+from detector.model.kernels import Kernels
 from detector.model.network import Network
 from detector.model.resnet import FoldedResNet
 from detector.recipe import PRESETS
@@ -32,17 +33,6 @@ def assert_same_with_gradients(
         assert (one - other).norm() <= within * other.norm() + 1e-9
 
 
-def products_over_patches_are_convolutions(device: torch.device) -> None:
-    torch.manual_seed(0)
-    for size, stride, padding in ((3, 1, 1), (3, 2, 1), (1, 1, 0), (1, 2, 0), (7, 2, 3)):
-        x, weight = (
-            torch.randn(shape, device=device, dtype=torch.float64, requires_grad=True)
-            for shape in ((2, 5, 7, 10), (4, 5, size, size))
-        )
-        ours = convolve_at(*patch_table(x, size, stride, padding), weight).permute(0, 3, 1, 2)
-        assert_same_with_gradients([ours], [conv2d(x, weight, None, stride, padding)], [x, weight])
-
-
 def folded_resnets_are_torchvisions(device: torch.device) -> None:
     torch.manual_seed(0)
     for name in ("resnet18", "resnet50"):
@@ -55,52 +45,65 @@ def folded_resnets_are_torchvisions(device: torch.device) -> None:
         body["layer1"].requires_grad_(False)
         images = torch.randn(2, 3, 64, 96, device=device, dtype=torch.float64)
         trained = [parameter for parameter in body.parameters() if parameter.requires_grad]
-        ours = FoldedResNet(body, torch.float64)(images)
+        ours = FoldedResNet(body, torch.float64)(images, Kernels())
         assert_same_with_gradients(ours, list(body(images).values()), trained)
 
 
 def losses_and_detections_are_torchvisions(device: torch.device) -> None:
+    """With room for every anchor and region, so that no chance is left in the sampling."""
     torch.manual_seed(0)
-    model = build_model(_SMALL, 2)
-    start_backbone(model, None, 2)
-    network = Network(model.to(device), _SMALL, torch.float32)
-    samples = random_samples([(96, 96), (96, 130), (96, 100)], boxes=[2, 1, 0])
-    images, targets = as_stock_inputs(samples, device)
+    shape = _SMALL.changed(rois=512, proposals=20)
+    model = build_model(shape, 2)
+    start_from(model, None, 2)
+    model.rpn.fg_bg_sampler.batch_size_per_image = 10_000
+    network = Network(model.to(device), shape, torch.float32)
+    samples = random_samples([(96, 96), (96, 130), (96, 100), (128, 96)], boxes=[2, 1, 0, 40])
+    batch, (images, targets) = collate(samples).to(device), as_stock_inputs(samples, device)
 
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        _reseed()
-        ours = network.losses(samples)
-        # Only once torchvision has drawn its images' sizes, so that both sample the same regions.
-        model.rpn.register_forward_pre_hook(_reseed)
-        theirs = model.train()(images, targets)
+        ours, stock = (
+            network.losses(batch, network.draw_lots(batch)),
+            model.train()(images, targets),
+        )
+        names = ("loss_objectness", "loss_rpn_box_reg", "loss_classifier", "loss_box_reg")
+        theirs = torch.stack([stock[name] for name in names])
         trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
         torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
         # Loose, since rounding can tip a ReLU that sits at 0, and so switch its gradient off.
-        assert_same_with_gradients([ours[n] for n in theirs], [*theirs.values()], trained, 0.03)
+        assert_same_with_gradients([ours], [theirs], trained, 0.03)
 
-        found = network.detect([sample.pixels for sample in samples])
-        for (corners, scores, _), stock in zip(found, model.eval()(images), strict=True):
+        for *found, stock in zip(*network.detect(batch), model.eval()(images), strict=True):
+            corners, scores, labels = (values[found[1] > 0] for values in found)
             assert len(scores) > 5
             torch.testing.assert_close(scores, stock["scores"], atol=1e-4, rtol=0)
             torch.testing.assert_close(corners[:3], stock["boxes"][:3], atol=1e-2, rtol=0)
+            assert labels[:3].equal(stock["labels"][:3])
 
 
 def mixed_precision_learns_and_restores(device: torch.device) -> None:
     recipe = _SMALL.changed(warmup_steps=3, trainable_layers=1)
     first, second = (Trainer(recipe, classes=2, seed=0, weights=None, device=device) for _ in "ab")
     batch = random_samples([(96, 96)] * 3, boxes=[2, 1, 0])
-    losses = list(first.train([batch] * 30, steps=30, micro_batch=2))
+    losses = [float(loss) for loss in first.train([batch] * 30, steps=30, micro_batch=2)]
     assert np.mean(losses[-5:]) < 0.6 * losses[0]
+    assert not first.doubts, first.doubts
     second.restore(first.snapshot())
     torch.testing.assert_close(second.model.state_dict(), first.model.state_dict(), atol=0, rtol=0)
 
 
-def _reseed(*_: object) -> None:
-    torch.manual_seed(1)
+def the_nms_kernel_is_torchvisions(device: torch.device) -> None:
+    """On a CPU, this needs Triton's interpreter."""
+    torch.manual_seed(0)
+    for count in (1, 32, 75, *[2000] * (device.type == "cuda")):
+        starts = torch.rand(3, count, 2, device=device) * 40
+        boxes = torch.cat([starts, starts + 10 + torch.rand_like(starts) * 30], 2)
+        usable = torch.rand(3, count, device=device) < 0.9
+        for threshold in (0.3, 0.7):
+            plain = Kernels().suppress(boxes, usable, threshold)
+            assert gpu_kernels.suppress(boxes, usable, threshold).equal(plain)
 
 
 CHECKS = (
-    products_over_patches_are_convolutions,
     folded_resnets_are_torchvisions,
     losses_and_detections_are_torchvisions,
     mixed_precision_learns_and_restores,

@@ -6,14 +6,11 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from safetensors.torch import save
 
 from benchmarks.measuring import Cost, python
-from blur.support.files import write_bytes
+from benchmarks.predicting import write_untrained_model
 from detector.data.synthetic import generate
-from detector.model.build import build_model
 from detector.recipe import Architecture
-from detector.serve.model_folder import ModelConfig, model_files
 
 _ONE_TRIAL = """
 import sys
@@ -66,17 +63,7 @@ def run_predict(folder: Path) -> None:
         head_width=8,
         proposals=4,
     )
-    config = ModelConfig(
-        architecture=shape,
-        classes=["food"],
-        category_ids={"food": 1},
-        blur_threshold=0,
-        score_size=None,
-        confidence=0.5,
-        synthetic=True,
-    )
-    for name, data in model_files(config, save(build_model(shape, 1).state_dict())).items():
-        write_bytes(folder / "model" / name, data)
+    write_untrained_model(folder / "model", shape)
     costs = []
     for count in (1_000, 100_000):
         _write_frames(folder / str(count), count)

@@ -6,22 +6,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from detector.model.build import build_model, start_backbone
-from detector.model.network import Sample
+from detector.model.batch import Sample
+from detector.model.build import build_model, start_from
 from detector.recipe import Recipe
 from detector.train.trainer import learning_rate
 
 
 class StockTrainer:
-    """In float32 on a CPU, and under autocast on a GPU."""
+    """In float32 on a CPU, and on a GPU with autocast, channels-last and cuDNN's autotuner."""
 
     def __init__(
         self, recipe: Recipe, weights: Mapping[str, Tensor] | None, device: torch.device
     ) -> None:
         torch.manual_seed(0)
         self.model = build_model(recipe, 2)
-        start_backbone(self.model, weights, recipe.trainable_layers)
-        trained = [p for p in self.model.to(device).parameters() if p.requires_grad]
+        start_from(self.model, weights, recipe.trainable_layers)
+        layout = torch.channels_last if device.type == "cuda" else torch.contiguous_format
+        torch.backends.cudnn.benchmark = True
+        trained = [
+            p for p in self.model.to(device, memory_format=layout).parameters() if p.requires_grad
+        ]
         self._recipe, self._device = recipe, device
         self._optimizer = (
             torch.optim.SGD(trained, recipe.lr, momentum=0.9, weight_decay=recipe.weight_decay)

@@ -21,6 +21,10 @@ from detector.train.weights import find_weights, parse_weights
 
 _STOCK = PRESETS["quick"].changed(
     pyramid_channels=96,
+    anchor_scale=4,
+    head_width=256,
+    trainable_layers=2,
+    optimizer="adamw",
     rois=64,
     proposals=100,
     steps=1200,
@@ -78,7 +82,7 @@ def _sweep(data: Path, folder: Path, out: str, *flags: str) -> tuple[float, Any]
 
 def _stock_trial(dataset: Dataset, bt: float) -> float:
     """It is spared decoding: it reads our cache of resized frames."""
-    cpu, start, steps = torch.device("cpu"), find_weights("imagenet", _STOCK.backbone), _STOCK.steps
+    cpu, start, steps = torch.device("cpu"), find_weights("imagenet", _STOCK), _STOCK.steps
     assert start and steps
     trainer = StockTrainer(_STOCK, parse_weights(start.path, Path(start.path).read_bytes()), cpu)
     load = ResizedImages(lambda frame: (dataset.root / frame.name).read_bytes(), _STOCK)

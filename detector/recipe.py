@@ -8,16 +8,19 @@ from blur.support.errors import InputError
 from blur.support.values import check_fields, flag
 
 Backbone = Literal["resnet18", "resnet34", "resnet50", "resnet101"]
-Optimizer = Literal["sgd", "adamw"]
+Optimizer = Literal["sgd", "adamw", "muon"]
 Schedule = Literal["steps", "cosine"]
-Precision = Literal["mixed", "full"]
-Preset = Literal["paper", "quick"]
+Precision = Literal["mixed", "half", "full"]
+Preset = Literal["paper", "standard", "quick"]
+Resize = Literal["always", "shrink"]
 
 # Raise this whenever a change to the code would give a recipe other weights.
-TRAINING_VERSION = 2
+TRAINING_VERSION = 3
 POOLED_SIZE = 7
 SAMPLES_PER_BIN = 2
 
+# The learning rate, which for SGD is per image of a batch, and the weight decay.
+_USUAL = {"sgd": (0.02 / 16, 1e-4), "adamw": (1e-3, 0.05), "muon": (1e-3, 0.05)}
 _RANGES = {
     "image_size": (32, 4096),
     "pyramid_channels": (8, 1024),
@@ -50,6 +53,7 @@ class Architecture:
     head_width: int = 1024
     rois: int = 512
     proposals: int = 1000
+    resize: Resize = "always"
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -69,7 +73,13 @@ class Architecture:
 
     def scale_for(self, width: int, height: int) -> float:
         """The factor by which an image is resized before the model sees it."""
-        return min(self.image_size / min(width, height), self.longest_side / max(width, height))
+        scale = min(self.image_size / min(width, height), self.longest_side / max(width, height))
+        return min(scale, 1) if self.resize == "shrink" else scale
+
+    def size_for(self, width: int, height: int) -> tuple[int, int]:
+        """Its height and width then."""
+        scale = self.scale_for(width, height)
+        return max(1, round(height * scale)), max(1, round(width * scale))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,11 +126,13 @@ class Recipe(Architecture):
             implied |= {"epochs": None, "steps": None}
         if changes.get("weights") == "none":
             implied |= {"trainable_layers": 5, "backbone_lr_share": 1.0}
-        recipe, usual = replace(self, **implied | changes), self
+        recipe = replace(self, **implied | changes)
         if recipe.optimizer != self.optimizer:
-            usual = next(p for p in PRESETS.values() if p.optimizer == recipe.optimizer)
-        growth = recipe.batch_size / usual.batch_size if recipe.optimizer == "sgd" else 1
-        implied |= {"lr": usual.lr * growth, "weight_decay": usual.weight_decay}
+            lr, decay = _USUAL[recipe.optimizer]
+            growth = recipe.batch_size if recipe.optimizer == "sgd" else 1
+            implied |= {"lr": lr * growth, "weight_decay": decay}
+        elif recipe.optimizer == "sgd":
+            implied |= {"lr": self.lr * (recipe.batch_size / self.batch_size)}
         return replace(self, **implied | changes)
 
     def on(self, images: int) -> "Recipe":
@@ -134,22 +146,23 @@ class Recipe(Architecture):
 
 PRESETS: dict[Preset, Recipe] = {
     "paper": Recipe(),
+    "standard": Recipe(resize="shrink", epochs=26.0, batch_size=16, lr=0.02),
     "quick": Recipe(
         backbone="resnet18",
         image_size=192,
-        pyramid_channels=128,
+        pyramid_channels=64,
         finest_level=3,
-        anchor_scale=4,
-        head_width=256,
+        anchor_scale=6,
+        head_width=128,
         rois=32,
         proposals=50,
-        trainable_layers=2,
+        trainable_layers=1,
         epochs=None,
-        steps=700,
+        steps=620,
         batch_size=4,
-        optimizer="adamw",
+        optimizer="muon",
         lr=1e-3,
-        backbone_lr_share=0.1,
+        backbone_lr_share=0.4,
         max_grad_norm=1.0,
         weight_decay=0.05,
         warmup_steps=50,

@@ -12,7 +12,7 @@ from blur.measures import LAPLACIAN
 from blur.support.errors import InputError
 from blur.support.values import check_fields, flag
 from detector.data.loading import DataOptions
-from detector.recipe import Backbone, Optimizer, Precision, Preset, Schedule
+from detector.recipe import Backbone, Optimizer, Precision, Preset, Resize, Schedule
 
 Budget = Literal["steps", "epochs"]
 MAX_SEEDS = 100
@@ -31,14 +31,16 @@ class RecipeFlags:
     """Images in each update. With SGD, the preset's learning rate is scaled to it."""
     image_size: int | None = None
     """The shorter side of the model's input; the longer is at most 5/3 of it."""
-    weights: Annotated[str | None, arg(metavar="imagenet|FILE|none")] = None
-    """The ResNet's starting weights. FILE is a state dict, as .safetensors or .pth."""
+    resize: Resize | None = None
+    """`shrink` never enlarges a frame that is smaller than --image-size."""
+    weights: Annotated[str | None, arg(metavar="imagenet|coco|PATH|none")] = None
+    """Where to start: a ResNet's or a detector's .safetensors or .pth, or a `model` folder."""
     backbone: Backbone | None = None
     """The ResNet."""
     trainable_layers: int | None = None
     """How many of the ResNet's five stages are trained, from the top."""
     optimizer: Optimizer | None = None
-    """SGD has momentum 0.9; AdamW has betas 0.9 and 0.95."""
+    """SGD has momentum 0.9. `muon` is AdamW, with Muon in the hidden layers above the ResNet."""
     lr: float | None = None
     """The learning rate after warm-up."""
     backbone_lr_share: float | None = None
@@ -52,7 +54,7 @@ class RecipeFlags:
     schedule: Schedule | None = None
     """`steps` divides the rate by ten at 62% and at 85% of training."""
     precision: Precision | None = None
-    """`mixed` is float16 on a GPU, and bfloat16 on a CPU that has it."""
+    """`mixed` is bfloat16 where the device has it. `half` is float16, and `full` is float32."""
     pyramid_channels: int | None = None
     """The width of the feature pyramid."""
     finest_level: int | None = None
@@ -69,7 +71,7 @@ class RecipeFlags:
 
 @dataclass(frozen=True, kw_only=True)
 class Compute:
-    """Where trials run. None of this changes which trainings count as done."""
+    """Where trials run. Only a change of number type makes a training count as not done."""
 
     address: str | None = None
     """A Ray cluster, such as `auto`. Default: $RAY_ADDRESS, else a private Ray on this machine."""
@@ -115,7 +117,7 @@ class Sweep:
     out: Annotated[Path | str | None, arg(metavar="DIR")] = None
     """The run folder. Default: under runs/, named from the dataset and the recipe."""
     preset: Preset | None = None
-    """Default: `paper` (ResNet-50, 150 epochs) for your data on GPUs, else `quick`."""
+    """Default: `paper` (ResNet-50, 150 epochs) on GPUs, else `quick`. `standard` has 26."""
     budget: Budget = "steps"
     """`steps` gives every subset the full set's updates. `epochs` is the paper's protocol."""
     seeds: Annotated[int | Literal["auto"], arg(metavar="N|auto")] = "auto"

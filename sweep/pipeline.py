@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from blur.support.errors import WorkError
 from blur.support.stored import to_json
 from detector.data.loading import check_dataset
 from detector.data.synthetic import demo_dataset
+from detector.train.number_types import choose_number_type
 from sweep.choice.verdict import judge
 from sweep.choice.winner import choose_winner, finalists
 from sweep.final_test import run_final_test
@@ -80,8 +82,9 @@ def run_sweep(sweep: Sweep, executor: Executor | None = None) -> Run:
         # PLAN
         arms = make_arms(dataset, scores, grid, control=sweep.control)
         arms += remedy_arms(whole_arm(dataset, scores[0].measure), sweep)
-        recipes = make_recipes(sweep, len(dataset.splits["train"]), executor.have_gpus)
-        plan = make_plan(dataset, arms, recipes, sweep)
+        recipes = make_recipes(sweep, dataset.splits["train"], executor.have_gpus)
+        number_type = cache(partial(choose_number_type, on_gpu=executor.have_gpus()))
+        plan = make_plan(dataset, arms, recipes, sweep, number_type)
         out = folder_for(sweep, checked.path, recipes)
         folders = stack.enter_context(claim(out, sweep, checked, plan))
         clock = forecast(plan, folders, executor)

@@ -40,3 +40,20 @@ def map_ahead(
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+class Aside(ThreadPoolExecutor):
+    """Does one thing at a time while the caller goes on. Its error is raised by the next call."""
+
+    def __init__(self) -> None:
+        super().__init__(1)
+        self._running: Future[object] | None = None
+
+    def start(self, work: Callable[[Item], object], item: Item) -> None:
+        self.wait()
+        self._running = self.submit(work, item)
+
+    def wait(self) -> None:
+        running, self._running = self._running, None
+        if running:
+            running.result()

@@ -34,11 +34,11 @@ def build_model(shape: Architecture, classes: int) -> FasterRCNN:
     )
 
 
-def start_backbone(model: FasterRCNN, weights: Mapping[str, Tensor] | None, trainable: int) -> None:
-    """Load a ResNet's `weights`, if any, and freeze all but its last `trainable` stages."""
+def start_from(model: FasterRCNN, weights: Mapping[str, Tensor] | None, trainable: int) -> None:
+    """Load what `weights` has of it, and freeze all but the ResNet's last `trainable` stages."""
     body = model.backbone.body
     if weights is not None:
-        body.load_state_dict({name: weights[name] for name in body.state_dict()})
+        model.load_state_dict(weights, strict=False)
     else:
         # With frozen statistics nothing else stops activations from growing block by block.
         for name, norm in body.named_modules():

@@ -4,11 +4,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
+from blur.support.console import say
 from blur.support.parallel import map_ahead
 from blur.support.values import grouped
 from detector.data.dataset import Frame
+from detector.model.batch import Pixels, Sample, canvas_for, collate
 from detector.model.detection import CocoResult, Detection
-from detector.model.network import Network, Pixels, padded_shape
+from detector.model.network import Network
+from detector.model.trusting import adopt_kernels
 
 Tag = TypeVar("Tag")
 
@@ -47,10 +50,11 @@ def detect_frames(
     frames: Sequence[Frame],
     category_ids: Mapping[str, int],
     load: Callable[[Frame], Pixels],
-    batch_size: int,
+    micro_batch: int,
     threads: int = 1,
 ) -> list[CocoResult]:
-    """COCO results for a split."""
+    """COCO results for a split. With no gradients to keep, several micro-batches fit at once."""
+    batch_size = 4 * micro_batch
     images = map_ahead(
         lambda f: (f.id, Resized(load(f), f.width, f.height)), frames, threads=threads
     )
@@ -62,19 +66,23 @@ def detect_frames(
 
 
 def _shape(numbered: tuple[int, Resized]) -> tuple[int, int]:
-    return padded_shape(*numbered[1].pixels.shape[:2])
+    return canvas_for(numbered[1].pixels.shape)
 
 
 def _detect(
     network: Network, classes: Sequence[str], images: list[Resized]
 ) -> Iterator[list[Detection]]:
-    outputs = network.detect([image.pixels for image in images])
-    for image, (corners, scores, labels) in zip(images, outputs, strict=True):
+    batch = collate([Sample(image.pixels) for image in images]).to(network.device)
+    if network.device.type == "cuda" and not network.has_tried_kernels:
+        for doubt in adopt_kernels(network, batch):
+            say(doubt)
+    outputs = (output.tolist() for output in network.detect(batch))
+    for image, corners, scores, labels in zip(images, *outputs, strict=True):
         across, down = image.width / image.pixels.shape[1], image.height / image.pixels.shape[0]
         found = []
-        for box, score, label in zip(
-            corners.tolist(), scores.tolist(), labels.tolist(), strict=True
-        ):
+        for box, score, label in zip(corners, scores, labels, strict=True):
+            if not score:
+                break
             x1, y1, x2, y2 = (round(v * s, 2) for v, s in zip(box, (across, down) * 2, strict=True))
             bbox = x1, y1, round(x2 - x1, 2), round(y2 - y1, 2)
             found.append(Detection(classes[label - 1], round(score, 5), bbox))

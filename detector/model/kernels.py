@@ -1,19 +1,55 @@
-"""A convolution as a matrix product over patches, each gathered from a table of pixels."""
+"""The two operations that differ by device, in their plain form."""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
-from torch import Tensor
-from torch.nn.functional import linear, pad
+from torch import Tensor, nn
+from torch.nn.functional import conv2d
+from torchvision.ops import nms
 
 
-def patch_table(x: Tensor, size: int, stride: int, padding: int) -> tuple[Tensor, Tensor]:
-    """A row for each pixel, and for each image, y and x of the output, the rows that it reads."""
-    padded = pad(x.permute(0, 2, 3, 1), (0, 0, *[padding] * 4))
-    table = padded.flatten(0, 2)
-    rows = torch.arange(len(table), device=x.device).view(padded.shape[:3])
-    return table, rows.unfold(1, size, stride).unfold(2, size, stride).flatten(3)
+def weights_in(layer: nn.Module, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    assert isinstance(layer.weight, Tensor) and isinstance(layer.bias, Tensor)
+    return layer.weight.to(dtype), layer.bias.to(dtype)
 
 
-def convolve_at(table: Tensor, rows: Tensor, weight: Tensor) -> Tensor:
-    """The outputs that read `rows`, with their channels last."""
-    patches = table.index_select(0, rows.flatten()).view(*rows.shape[:-1], weight[0].numel())
-    return linear(patches, weight.permute(0, 2, 3, 1).flatten(1).to(table.dtype))
+class Conv(NamedTuple):
+    """A convolution that keeps the size at stride 1, in the number type of its `shift`."""
+
+    weight: Tensor
+    shift: Tensor
+    stride: int = 1
+    scale: Tensor | None = None
+    """Of each output. Trained weights cannot hold it, since they must stay torchvision's."""
+
+    @property
+    def padding(self) -> int:
+        return self.weight.shape[-1] // 2
+
+    def folded(self) -> Tensor:
+        return (
+            self.weight if self.scale is None else (self.weight * self.scale).to(self.shift.dtype)
+        )
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return conv2d(x, self.folded(), self.shift, self.stride, self.padding)
+
+
+def conv_relu(x: Tensor, conv: Conv, skip: Tensor | None) -> Tensor:
+    return (conv(x) if skip is None else conv(x).add_(skip)).relu_()
+
+
+def suppress(boxes: Tensor, usable: Tensor, threshold: float) -> Tensor:
+    """NMS on each row of boxes, which come best first. Returns which are left."""
+    left = torch.zeros_like(usable)
+    if not boxes.is_meta:  # where there are shapes alone
+        for row, (own, is_usable) in enumerate(zip(boxes, usable, strict=True)):
+            (places,) = is_usable.nonzero(as_tuple=True)
+            left[row, places[nms(own[places], -places.float(), threshold)]] = True
+    return left
+
+
+class Kernels(NamedTuple):
+    conv_relu: Callable[[Tensor, Conv, Tensor | None], Tensor] = conv_relu
+    suppress: Callable[[Tensor, Tensor, float], Tensor] = suppress

@@ -1,54 +1,82 @@
-"""The region proposal network's losses, with a backward pass through the sampled anchors alone."""
+"""The region proposal network. Its backward pass runs through the sampled anchors alone."""
+
+import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, linear, smooth_l1_loss
+from torch.nn.functional import binary_cross_entropy_with_logits, embedding, linear, pad
 from torchvision.models.detection.rpn import RegionProposalNetwork
 
-from detector.model.kernels import convolve_at, patch_table
+from detector.model import boxes
+from detector.model.batch import Batch
+from detector.model.kernels import Conv, Kernels, weights_in
+from detector.model.pyramid import ANCHORS_PER_CELL, Layout
+
+_SPREAD = 1.0, 1.0
 
 
-def rpn_losses(
+class Proposals(NamedTuple):
+    corners: Tensor
+    usable: Tensor
+
+
+@torch.no_grad()
+def propose(
     rpn: RegionProposalNetwork,
-    features: list[Tensor],
-    anchors: list[Tensor],
-    targets: list[dict[str, Tensor]],
+    levels: list[Tensor],
+    layout: Layout,
+    limits: Tensor,
+    count: int,
+    kernels: Kernels,
+) -> Proposals:
+    """The best `count` of each image, after NMS on the best `count` of each level."""
+    head, dtype = rpn.head, levels[0].dtype
+    conv, (weight, bias) = weights_in(head.conv[0][0], dtype), weights_in(head.cls_logits, dtype)
+    sizes = [ANCHORS_PER_CELL * level[0, 0].numel() for level in levels]
+    found_logits, found_corners = [], []
+    for level, anchors in zip(levels, layout.anchors.split(sizes), strict=True):
+        hidden = kernels.conv_relu(level, Conv(*conv), None).permute(0, 2, 3, 1).flatten(1, 2)
+        every = linear(hidden, weight.flatten(1), bias).flatten(1).float()
+        logits, places = every.topk(min(count, len(anchors)))
+        deltas = _outputs(head.bbox_pred, boxes.take(hidden, places // ANCHORS_PER_CELL), places)
+        corners = boxes.decode(deltas, anchors[places], _SPREAD, limits)
+        lacking = count - places.shape[1]
+        found_logits.append(pad(logits, (0, lacking)))
+        found_corners.append(pad(corners, (0, 0, 0, lacking)))
+    by_level = torch.stack(found_corners, 1).flatten(0, 1)
+    left = kernels.suppress(by_level, boxes.has_size(by_level, rpn.min_size), rpn.nms_thresh)
+    logits = torch.cat(found_logits, 1).where(left.view(len(limits), -1), -math.inf)
+    logits, places = logits.topk(count)
+    return Proposals(boxes.take(by_level.view(len(limits), -1, 4), places), logits > -math.inf)
+
+
+def proposal_losses(
+    rpn: RegionProposalNetwork, table: Tensor, layout: Layout, batch: Batch, lots: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """As `rpn.compute_loss`, which reads only 256 of each image's many anchors."""
-    labels, boxes = rpn.assign_targets_to_anchors(anchors, targets)
-    positive, negative = map(torch.stack, rpn.fg_bg_sampler(labels))
-    sampled = images, places = (positive | negative).nonzero(as_tuple=True)
-    is_object = positive[sampled].bool()
-
-    shapes_per_cell = rpn.head.cls_logits.out_channels
-    logits, deltas = _head_at(rpn, features, images, places // shapes_per_cell)
-    own = torch.arange(len(places), device=places.device), places % shapes_per_cell
-    logits, deltas = logits[own], deltas.unflatten(1, (-1, 4))[own]
-
-    wanted = rpn.box_coder.encode_single(
-        torch.stack(boxes)[sampled][is_object], torch.stack(anchors)[sampled][is_object]
-    )
-    return (
-        binary_cross_entropy_with_logits(logits, is_object.to(logits.dtype)),
-        smooth_l1_loss(deltas[is_object], wanted, beta=1 / 9, reduction="sum") / len(logits),
+    matcher, sampler = rpn.proposal_matcher, rpn.fg_bg_sampler
+    matched = boxes.match(batch, layout.anchors[None])
+    positive = (matched.overlap >= matcher.high_threshold) | matched.is_closest
+    negative = (matched.overlap < matcher.low_threshold) & ~positive
+    drawn = boxes.draw(
+        positive, negative, lots, sampler.batch_size_per_image, sampler.positive_fraction
     )
 
+    # The head's convolution, as a matrix product over the drawn anchors' own patches.
+    firsts = torch.arange(len(table), device=table.device)[:, None, None] * layout.cells
+    cells = firsts + layout.neighbours[drawn.places // ANCHORS_PER_CELL]
+    patches = embedding(cells, table.flatten(0, 1)).flatten(2)
+    weight, bias = weights_in(rpn.head.conv[0][0], table.dtype)
+    hidden = linear(patches, weight.permute(0, 2, 3, 1).flatten(1), bias).relu_()
 
-def _head_at(
-    rpn: RegionProposalNetwork, features: list[Tensor], images: Tensor, cells: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The head's outputs at `cells`, which are numbered row by row and level by level."""
-    tables: list[Tensor] = []
-    rows = []
-    for level in features:
-        table, level_rows = patch_table(level, size=3, stride=1, padding=1)
-        rows.append(level_rows.flatten(1, 2) + sum(map(len, tables)))
-        tables.append(table)
-    conv = rpn.head.conv[0][0]
-    hidden = convolve_at(torch.cat(tables), torch.cat(rows, dim=1)[images, cells], conv.weight)
-    hidden = (hidden.float() + conv.bias).relu()
-    logits, deltas = (
-        linear(hidden, layer.weight.flatten(1), layer.bias)
-        for layer in (rpn.head.cls_logits, rpn.head.bbox_pred)
-    )
-    return logits, deltas
+    logits = _outputs(rpn.head.cls_logits, hidden, drawn.places)[..., 0]
+    errors = binary_cross_entropy_with_logits(logits, drawn.is_positive.float(), reduction="none")
+    deltas = _outputs(rpn.head.bbox_pred, hidden, drawn.places)
+    wanted = boxes.take(batch.corners, matched.slot.gather(1, drawn.places))
+    return drawn.losses(errors, deltas, boxes.encode(wanted, layout.anchors[drawn.places], _SPREAD))
+
+
+def _outputs(layer: torch.nn.Conv2d, hidden: Tensor, places: Tensor) -> Tensor:
+    """Those of the anchors at `places`, from their cells' `hidden` values."""
+    every = linear(hidden.float(), layer.weight.flatten(1), layer.bias)
+    return boxes.own(every.unflatten(-1, (ANCHORS_PER_CELL, -1)), places % ANCHORS_PER_CELL)

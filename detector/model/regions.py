@@ -1,51 +1,72 @@
-"""Multi-scale RoIAlign as one weighted gather, whose backward pass is far quicker on a CPU."""
+"""The second stage: pooling regions from the pyramid, and judging them."""
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
+from torch.nn.functional import cross_entropy, linear
+from torchvision.models.detection.roi_heads import RoIHeads
+
+from detector.model import boxes
+from detector.model.batch import Batch
+from detector.model.kernels import Kernels, weights_in
+from detector.model.pooling import roi_align
+from detector.model.proposals import Proposals
+from detector.model.pyramid import Layout
+
+_SPREAD = 10.0, 5.0
+_LEAST_SIZE = 1e-2
+Found = tuple[Tensor, Tensor, Tensor]
+"""Corners, scores and labels, best first. A score of 0 marks an empty slot."""
 
 
-def pyramid_roi_align(
-    features: list[Tensor],
-    boxes: list[Tensor],
-    levels: Tensor,
-    *,
-    strides: list[int],
-    size: int,
-    samples: int,
-) -> Tensor:
-    """Pool each image's `boxes` from their `levels`, to (boxes, channels, size, size)."""
-    channels = features[0].shape[1]
-    table = torch.cat([level.permute(0, 2, 3, 1).reshape(-1, channels) for level in features])
-    shapes = torch.tensor([level.shape[2:] for level in features])
-    cells = shapes.prod(dim=1)
-    first_rows = len(boxes) * (cells.cumsum(0) - cells)
-    images = torch.repeat_interleave(torch.tensor([len(of_image) for of_image in boxes]))
-
-    heights, widths = shapes[levels].unbind(1)
-    x1, y1, x2, y2 = (torch.cat(boxes) / torch.tensor(strides)[levels, None]).unbind(1)
-    ys, y_weights = _taps(y1, y2, heights, size, samples)
-    xs, x_weights = _taps(x1, x2, widths, size, samples)
-    ys = ys * widths[:, None, None] + (first_rows[levels] + images * cells[levels])[:, None, None]
-
-    taps = (2 * samples) ** 2
-    rows = (ys[:, :, None, :, None] + xs[:, None, :, None, :]).reshape(-1, taps)
-    weights = (y_weights[:, :, None, :, None] * x_weights[:, None, :, None, :]).reshape(-1, taps)
-    pooled = embedding_bag(rows, table.float(), per_sample_weights=weights, mode="sum")
-    return pooled.view(-1, size, size, channels).permute(0, 3, 1, 2)
-
-
-def _taps(
-    start: Tensor, end: Tensor, cells: Tensor, size: int, samples: int
+def region_losses(
+    heads: RoIHeads, table: Tensor, layout: Layout, proposals: Proposals, batch: Batch, lots: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Along one axis: the cells that each bin of each box reads, and their weights."""
-    fractions = (torch.arange(size * samples) + 0.5) / (size * samples)
-    points = start[:, None] + (end - start).clamp(min=1)[:, None] * fractions
-    last = cells[:, None] - 1
-    share = ((points >= -1) & (points <= last + 1)) / samples
-    points = points.clamp(min=0).minimum(last)
-    low = points.long()
-    beyond = points - low
-    indices = torch.stack([low, (low + 1).minimum(last)], dim=2)
-    weights = torch.stack([(1 - beyond) * share, beyond * share], dim=2)
-    return indices.view(-1, size, 2 * samples), weights.view(-1, size, 2 * samples)
+    corners = torch.cat([proposals.corners, batch.corners], 1)
+    usable = torch.cat([proposals.usable, batch.labels > 0], 1)
+    matched, sampler = boxes.match(batch, corners), heads.fg_bg_sampler
+    is_near = matched.overlap >= heads.proposal_matcher.high_threshold
+    count, share = sampler.batch_size_per_image, sampler.positive_fraction
+    drawn = boxes.draw(usable & is_near, usable & ~is_near, lots, count, share)
+
+    regions, slots = boxes.take(corners, drawn.places), matched.slot.gather(1, drawn.places)
+    labels = batch.labels.gather(1, slots).where(drawn.is_positive, 0)
+    logits, deltas = _judge(heads, table, layout, regions)
+    errors = cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="none").view_as(labels)
+    wanted = boxes.encode(boxes.take(batch.corners, slots), regions, _SPREAD)
+    return drawn.losses(errors, boxes.own(deltas, labels), wanted)
+
+
+def find(
+    heads: RoIHeads,
+    table: Tensor,
+    layout: Layout,
+    proposals: Proposals,
+    limits: Tensor,
+    kernels: Kernels,
+) -> Found:
+    logits, deltas = _judge(heads, table, layout, proposals.corners)
+    classes = logits.shape[2]
+    scores = logits.softmax(2).where(proposals.usable[..., None], 0)
+    scores[..., 0] = 0
+    # The one wait for the device: few pairs of a region and a class are worth comparing.
+    count = max(1, int((scores > heads.score_thresh).sum((1, 2)).max()))
+    scores, pairs = scores.flatten(1).topk(count)
+    labels, regions = pairs % classes, boxes.take(proposals.corners, pairs // classes)
+    corners = boxes.decode(boxes.take(deltas.flatten(1, 2), pairs), regions, _SPREAD, limits)
+
+    usable = (scores > heads.score_thresh) & boxes.has_size(corners, _LEAST_SIZE)
+    apart = corners + labels[..., None] * (limits.amax() + 1)  # so that classes never overlap
+    scores = scores.where(kernels.suppress(apart, usable, heads.nms_thresh), 0)
+    scores, best = scores.topk(min(count, heads.detections_per_img))
+    return boxes.take(corners, best), scores, labels.gather(1, best)
+
+
+def _judge(
+    heads: RoIHeads, table: Tensor, layout: Layout, regions: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Each class's logit, and its change to the box."""
+    hidden = roi_align(table, layout, regions, heads.box_roi_pool.canonical_scale)
+    for layer in (heads.box_head.fc6, heads.box_head.fc7):
+        hidden = linear(hidden, *weights_in(layer, table.dtype)).relu_()
+    logits, deltas = heads.box_predictor(hidden.flatten(0, 1).float())
+    return logits.unflatten(0, regions.shape[:2]), deltas.view(*regions.shape[:2], -1, 4)

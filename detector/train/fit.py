@@ -2,22 +2,26 @@
 
 import socket
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import torch
 
+from blur.support.errors import WorkError
 from detector.data.dataset import Dataset, Frame
 from detector.metrics.coco import evaluate
+from detector.model.batch import Pixels
 from detector.model.inference import detect_frames
-from detector.model.network import Pixels
 from detector.train.batches import training_batches
 from detector.train.trainer import Trainer
 from detector.train.training import Checkpoint, History, Training, validation_steps
 
 # Under five minutes, with room for one slow step.
 _SECONDS_BETWEEN_CHECKPOINTS = 240
+# Reading a loss waits for the device, so several are read together.
+_MOST_UNREAD, _SECONDS_UNREAD = 16, 2
+_OVERFLOWS_IN_A_ROW = 20
 
 
 class Progress(NamedTuple):
@@ -40,10 +44,15 @@ def fit(
     validate_on: Dataset | None = None,
     on_progress: Callable[[Progress], object] = lambda progress: None,
 ) -> tuple[Trainer, History]:
-    """Train from a ResNet's `start` weights, on frames that `load` gives at the model's size."""
+    """Train from the `start` weights, on frames that `load` gives at the model's size."""
     recipe, steps, classes = training.recipe, training.steps, training.classes
     trainer = Trainer(
-        recipe, classes=len(classes), seed=training.seed, weights=start, device=device
+        recipe,
+        classes=len(classes),
+        seed=training.seed,
+        weights=start,
+        device=device,
+        number_type=training.number_type,
     )
     if resume:
         trainer.restore(resume.snapshot)
@@ -54,20 +63,40 @@ def fit(
     on_progress(Progress(history))
 
     batches = training_batches(training, load, first_step=trainer.step, threads=threads)
-    saved_at = time.monotonic()
+    saved_at = read_at = time.monotonic()
     began = saved_at - history.seconds
+    unread: list[torch.Tensor] = []
+    validations = validation_steps(training, validate_on) if validate_on else set()
     for loss in trainer.train(batches, steps=steps, micro_batch=micro_batch):
-        history = history.after_step(loss, of=steps)
-        ap = checkpoint = None
-        if validate_on and history.step in validation_steps(training, validate_on):
+        unread.append(loss)
+        step, now = trainer.step, time.monotonic()
+        is_due = step % max(1, steps // 10) == 0 or now - saved_at > _SECONDS_BETWEEN_CHECKPOINTS
+        is_quiet = len(unread) < _MOST_UNREAD and now - read_at < _SECONDS_UNREAD
+        if is_quiet and not (is_due or step in validations or step == steps):
+            continue
+        history = _after(history, torch.stack(unread).tolist(), trainer, of=steps)
+        unread, ap, checkpoint = [], None, None
+        if validate_on and step in validations:
             frames, ids = validate_on.splits["val"], validate_on.category_ids
             found = detect_frames(trainer.network, classes, frames, ids, load, micro_batch, threads)
             metrics = evaluate(frames, ids, found).metrics
             history, ap = history.after_validation(validate_on, metrics), metrics["ap"]
-        now = time.monotonic()
-        history = replace(history, seconds=now - began)
-        is_tenth = history.step % max(1, steps // 10) == 0
-        if history.step < steps and (is_tenth or now - saved_at > _SECONDS_BETWEEN_CHECKPOINTS):
-            checkpoint, saved_at = Checkpoint(history, trainer.snapshot()), now
+        read_at = time.monotonic()
+        history = replace(history, seconds=read_at - began, doubts=trainer.doubts)
+        if is_due and step < steps:
+            checkpoint, saved_at = Checkpoint(history, trainer.snapshot()), read_at
         on_progress(Progress(history, ap, checkpoint))
     return trainer, history
+
+
+def _after(history: History, losses: Sequence[float], trainer: Trainer, *, of: int) -> History:
+    """In float16 a step that overflows is skipped, so only many in a row mean divergence."""
+    patience = _OVERFLOWS_IN_A_ROW if trainer.network.dtype == torch.float16 else 0
+    for loss in losses:
+        history = history.after_step(loss, of=of)
+        if history.overflows > patience or (history.step == of and not history.loss):
+            raise WorkError(
+                f"The loss is not finite ({loss}) at step {history.step}. "
+                "Lower --lr or raise --warmup-steps."
+            )
+    return history

@@ -1,6 +1,6 @@
-"""The update of a model's weights: loss scaling, clipping and the optimiser's step."""
+"""The update of a model's weights: loss scaling, clipping and the optimisers' steps."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -8,58 +8,80 @@ from torch import Tensor
 from torch.nn.utils import clip_grad_norm_
 
 from detector.recipe import Recipe
+from detector.train.muon import Muon
+
+_RESNET = "backbone.body."
+_HIDDEN_LAYERS = ("backbone.fpn.", "rpn.head.conv.", "roi_heads.box_head.")
 
 
 class Optimizer:
-    """Steps flat views of channels-last `parameters`, or fused AdamW would copy each gradient."""
+    """Steps plain views of channels-last `parameters`, or fused kernels would copy gradients."""
 
     def __init__(
         self, recipe: Recipe, parameters: Mapping[str, Tensor], dtype: torch.dtype
     ) -> None:
-        views = {name: _as_stored(value.detach()).view(-1) for name, value in parameters.items()}
-        self._parameters, self._views = list(parameters.values()), list(views.values())
-        self._max_grad_norm = recipe.max_grad_norm
+        views = {name: _as_stored(value.detach()) for name, value in parameters.items()}
+        self._views, self._max_grad_norm = list(views.values()), recipe.max_grad_norm
         self._scaler = torch.GradScaler(self._views[0].device.type, enabled=dtype == torch.float16)
-        self._optimizer = _build(recipe, views)
+        self._optimizers = _build(recipe, views, dtype)
 
-    def backward(self, loss: Tensor) -> None:
-        self._scaler.scale(loss).backward()
+    def factors(self, share: float) -> tuple[Tensor, Tensor]:
+        """On a micro-batch's loss: its `share`, and in float16 what keeps gradients in range."""
+        one = torch.ones((), device=self._views[0].device)
+        return share * one, self._scaler.scale(one)
 
-    def step(self, lr: float) -> None:
-        for group in self._optimizer.param_groups:
-            group["lr"] = group["share"] * lr
-        for parameter, view in zip(self._parameters, self._views, strict=True):
-            assert parameter.grad is not None
-            view.grad, parameter.grad = _as_stored(parameter.grad).flatten(), None
+    def step(self, gradients: Sequence[Tensor], lr: float) -> None:
+        """In float16, gradients that overflowed are passed over."""
+        for view, gradient in zip(self._views, gradients, strict=True):
+            view.grad = _as_stored(gradient).contiguous()
+        for optimizer in self._optimizers:
+            self._scaler.unscale_(optimizer)
+            for group in optimizer.param_groups:
+                group["lr"] = group["share"] * lr
         if self._max_grad_norm:
-            self._scaler.unscale_(self._optimizer)
             clip_grad_norm_(self._views, self._max_grad_norm)
-        self._scaler.step(self._optimizer)
+        fused, *others = self._optimizers
+        self._scaler.step(fused)  # which would make any other kind wait for the device
+        for optimizer in others:
+            optimizer.step()
         self._scaler.update()
-        self._optimizer.zero_grad()
+        for view in self._views:
+            view.grad = None
 
     def state_dict(self) -> dict[str, Any]:
-        return {"optimizer": self._optimizer.state_dict(), "scaler": self._scaler.state_dict()}
+        states = [optimizer.state_dict() for optimizer in self._optimizers]
+        return {"optimizers": states, "scaler": self._scaler.state_dict()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._optimizer.load_state_dict(state["optimizer"])
+        for optimizer, own in zip(self._optimizers, state["optimizers"], strict=True):
+            optimizer.load_state_dict(own)
         if state["scaler"]:
             self._scaler.load_state_dict(state["scaler"])
 
 
 def _as_stored(tensor: Tensor) -> Tensor:
-    return tensor.permute(0, 2, 3, 1) if tensor.ndim == 4 else tensor
+    """A convolution's weights as a matrix, with a row for each output."""
+    return tensor.permute(0, 2, 3, 1).flatten(1) if tensor.ndim == 4 else tensor
 
 
-def _build(recipe: Recipe, parameters: Mapping[str, Tensor]) -> torch.optim.Optimizer:
-    pretrained = [p for name, p in parameters.items() if name.startswith("backbone.body.")]
-    new = [p for name, p in parameters.items() if not name.startswith("backbone.body.")]
+def _build(
+    recipe: Recipe, views: Mapping[str, Tensor], dtype: torch.dtype
+) -> list[torch.optim.Optimizer]:
+    pretrained, hidden, rest = list[Tensor](), list[Tensor](), list[Tensor]()
+    for name, view in views.items():
+        is_hidden = (
+            recipe.optimizer == "muon" and view.ndim == 2 and name.startswith(_HIDDEN_LAYERS)
+        )
+        (pretrained if name.startswith(_RESNET) else hidden if is_hidden else rest).append(view)
     groups = [
         {"params": pretrained, "share": recipe.backbone_lr_share},
-        {"params": new, "share": 1},
+        {"params": rest, "share": 1},
     ]
+    decay = recipe.weight_decay
     if recipe.optimizer == "sgd":
-        return torch.optim.SGD(groups, recipe.lr, momentum=0.9, weight_decay=recipe.weight_decay)
-    return torch.optim.AdamW(
-        groups, recipe.lr, (0.9, 0.95), weight_decay=recipe.weight_decay, fused=True
-    )
+        sgd = torch.optim.SGD(groups, recipe.lr, momentum=0.9, weight_decay=decay, fused=True)
+        for view in views.values():  # a skipped first step would leave these unset
+            sgd.state[view]["momentum_buffer"] = torch.zeros_like(view)
+        return [sgd]
+    adamw = torch.optim.AdamW(groups, recipe.lr, (0.9, 0.95), weight_decay=decay, fused=True)
+    return [adamw, Muon(hidden, decay, dtype)] if hidden else [adamw]

@@ -1,6 +1,7 @@
 """Frames at the model's size: decoded once on each machine, in a cache of bounded size."""
 
 import io
+import math
 import os
 import shutil
 import zlib
@@ -33,7 +34,7 @@ class ResizedImages:
 
     def __call__(self, frame: Frame) -> Pixels:
         with suppress(OSError):
-            stored = self._path(frame).read_bytes()
+            stored = memoryview(self._path(frame).read_bytes())
             if stored[:4] == _checksum(frame, stored[4:]):
                 return np.load(io.BytesIO(stored[4:]))
             self._path(frame).unlink()
@@ -90,13 +91,15 @@ class ResizedImages:
         return files
 
     def _bytes_for(self, frame: Frame) -> int:
-        scale = self._shape.scale_for(frame.width, frame.height)
-        return 3 * round(frame.width * scale) * round(frame.height * scale) + _BLOCK_BYTES
+        return 3 * math.prod(self._shape.size_for(frame.width, frame.height)) + _BLOCK_BYTES
 
     def _path(self, frame: Frame) -> Path:
-        return (
-            self._folder / f"resized-v2/{self._shape.image_size}/{frame.digest[:2]}" / frame.digest
+        size = (
+            "same"
+            if self._shape.scale_for(frame.width, frame.height) == 1
+            else self._shape.image_size
         )
+        return self._folder / f"resized-v2/{size}/{frame.digest[:2]}" / frame.digest
 
 
 def _cap() -> int:
@@ -114,5 +117,5 @@ def _mark_as_used(path: Path) -> bool:
     return False
 
 
-def _checksum(frame: Frame, data: bytes) -> bytes:
+def _checksum(frame: Frame, data: bytes | memoryview) -> bytes:
     return zlib.crc32(data, zlib.crc32(frame.digest.encode())).to_bytes(4)

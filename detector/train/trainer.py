@@ -8,10 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from blur.support.errors import WorkError
-from detector.model.build import build_model, start_backbone
-from detector.model.network import Network, Sample, compute_type
+from detector.model.batch import Batch, Sample
+from detector.model.build import build_model, start_from
+from detector.model.kernels import Kernels
+from detector.model.network import Network
+from detector.model.trusting import adopt_kernels, doubt
 from detector.recipe import Recipe
+from detector.train.feeding import feed
+from detector.train.graphs import Graphed, Step
+from detector.train.number_types import NumberType, choose_number_type
 from detector.train.optimizer import Optimizer
 
 # torchvision's recipe divides the rate by ten after epochs 16 and 22 of 26.
@@ -36,38 +41,62 @@ class Trainer:
         seed: int,
         weights: Mapping[str, Tensor] | None,
         device: torch.device,
+        number_type: NumberType | None = None,
     ) -> None:
         torch.manual_seed(seed)
         self.model = build_model(recipe, classes)
-        start_backbone(self.model, weights, recipe.trainable_layers)
+        start_from(self.model, weights, recipe.trainable_layers)
         self.model.to(device, memory_format=torch.channels_last)
-        self.network = Network(self.model, recipe, compute_type(device, recipe.precision))
+        number_type = number_type or choose_number_type(recipe.precision, device.type == "cuda")
+        self.network = Network(self.model, recipe, getattr(torch, number_type))
         self.step = 0
+        self.doubts: list[str] = []
+        """A sentence on each GPU-only path that is not used, once the first step is made."""
         self._recipe, self._seed = recipe, seed
         self._trained = {n: p for n, p in self.model.named_parameters() if p.requires_grad}
         self._optimizer = Optimizer(recipe, self._trained, self.network.dtype)
+        self._step: Step | None = None if device.type == "cuda" else self.loss_and_gradients
 
     def train(
         self, batches: Iterable[Sequence[Sample]], *, steps: int, micro_batch: int
-    ) -> Iterator[float]:
-        """Make one update for each batch, from `self.step` on, and yield its loss."""
-        for batch in batches:
-            torch.manual_seed(np.random.SeedSequence([self._seed, self.step]).generate_state(1)[0])
-            total = 0.0
-            for start in range(0, len(batch), micro_batch):
-                part = batch[start : start + micro_batch]
-                losses = torch.stack(list(self.network.losses(part).values()))
-                loss = losses.sum() * len(part) / len(batch)
-                self._optimizer.backward(loss)
-                total += loss.item()
-            if not math.isfinite(total):
-                raise WorkError(
-                    f"The loss is not finite ({total}) at step {self.step + 1}. "
-                    "Lower --lr or raise --warmup-steps."
-                )
-            self._optimizer.step(learning_rate(self._recipe, self.step, steps))
-            self.step += 1
-            yield total
+    ) -> Iterator[Tensor]:
+        """Make one update for each batch, from `self.step` on, and yield its loss unread."""
+        generator, sums = torch.Generator(self.network.device), list[Tensor]()
+        for batch, share, is_last in feed(batches, micro_batch, self.network.device):
+            if not sums:
+                seeds = np.random.SeedSequence([self._seed, self.step])
+                generator.manual_seed(int(seeds.generate_state(1)[0]))
+            lots = self.network.draw_lots(batch, generator)
+            inputs = [*batch, lots, *self._optimizer.factors(share)]
+            self._step = self._step or self._quickest_trusted(batch, inputs)
+            outputs = self._step(inputs)
+            if sums:
+                torch._foreach_add_(sums, list(outputs))
+            else:  # a graph's outputs last only until its next call
+                sums = list(outputs) if is_last else [output.clone() for output in outputs]
+            if is_last:
+                (loss, *gradients), sums = sums, []
+                self._optimizer.step(gradients, learning_rate(self._recipe, self.step, steps))
+                self.step += 1
+                yield loss.clone()
+
+    def loss_and_gradients(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        """From a batch, its lots and the optimiser's factors. This is what a graph holds."""
+        *batch, lots, share, scale = inputs
+        loss = self.network.losses(Batch(*batch), lots).sum() * share
+        return [loss.detach(), *torch.autograd.grad(loss * scale, list(self._trained.values()))]
+
+    def _quickest_trusted(self, batch: Batch, inputs: Sequence[Tensor]) -> Step:
+        torch.backends.cudnn.benchmark = not torch.are_deterministic_algorithms_enabled()
+        self.doubts += adopt_kernels(self.network, batch)
+        if self.network.kernels.suppress is Kernels().suppress:  # which waits for the host
+            return self.loss_and_gradients
+        graphed, unscaled = Graphed(self.loss_and_gradients), [*inputs[:-1], inputs[-1] ** 0]
+        plain = self.loss_and_gradients(unscaled)
+        if cause := doubt("a CUDA graph", lambda: graphed(unscaled), plain):
+            self.doubts.append(cause)
+            return self.loss_and_gradients
+        return graphed
 
     def snapshot(self) -> bytes:
         state = {

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from detector.data.dataset import Dataset, Frames
 from detector.metrics.coco import Metrics
 from detector.recipe import Recipe
+from detector.train.number_types import NumberType
 from detector.train.weights import WeightsFile
 
 # Validation, and so early stopping, counts a training's progress in these.
@@ -28,6 +29,8 @@ class Training:
     seed: int
     shake: float = 0.0
     """The longest trail of random motion blur, as a share of a frame's shorter side."""
+    number_type: NumberType | None = None
+    """By default, what suits the machine that trains."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +39,10 @@ class History:
     loss: Curve = field(default_factory=list)
     """Each point is the mean since the one before."""
     recent_losses: list[float] = field(default_factory=list)
+    overflows: int = 0
+    """How many of the latest steps in a row had no finite loss."""
+    doubts: list[str] = field(default_factory=list)
+    """A sentence on each GPU-only path that is not used."""
     val_ap: dict[str, Curve] = field(default_factory=dict)
     """By the validation split's fingerprint, since its labels may be corrected later."""
     seconds: float = 0.0
@@ -46,10 +53,12 @@ class History:
     """Set once the final weights are stored."""
 
     def after_step(self, loss: float, *, of: int) -> "History":
-        step, recent = self.step + 1, [*self.recent_losses, loss]
-        if step % math.ceil(of / _LOSS_POINTS) and step < of:
-            return replace(self, step=step, recent_losses=recent)
-        return replace(self, step=step, loss=[*self.loss, (step, fmean(recent))], recent_losses=[])
+        step, is_finite = self.step + 1, math.isfinite(loss)
+        recent = [*self.recent_losses, loss] if is_finite else self.recent_losses
+        after = replace(self, step=step, overflows=0 if is_finite else self.overflows + 1)
+        if not recent or (step % math.ceil(of / _LOSS_POINTS) and step < of):
+            return replace(after, recent_losses=recent)
+        return replace(after, loss=[*self.loss, (step, fmean(recent))], recent_losses=[])
 
     def after_validation(self, dataset: Dataset, metrics: Metrics) -> "History":
         curve = self.val_curve(dataset, metrics)

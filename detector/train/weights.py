@@ -1,88 +1,150 @@
-"""The ResNet weights that training starts from."""
+"""The weights that training starts from: a ResNet's, or a whole detector's."""
 
 import io
+import json
 import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from blur.support.console import say
+from blur.support.console import counted, say
 from blur.support.errors import InputError
 from blur.support.files import digest_of
+from detector.data.dataset import Dataset
+from detector.recipe import Architecture
+from detector.train.downloads import coco_weights, imagenet_weights
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+NAMED = ("imagenet", "coco", "none")
+_RESNET, _CLASS_LAYERS = "backbone.body.", "roi_heads.box_predictor."
+_TRAINED_ON, _DIGITS = "trained_on", 12
+# The names that torchvision had before 0.13, which its COCO weights still have.
+_OLD_NAMES = (
+    (r"(backbone\.fpn\.\w+\.\d)\.(weight|bias)", r"\1.0.\2"),
+    (r"(rpn\.head\.conv)\.(weight|bias)", r"\1.0.0.\2"),
+)
 
 
 class WeightsFile(NamedTuple):
     path: str
     digest: str
+    trained_on: frozenset[str] = frozenset()
+    """The first digits of its training frames' digests, as far as they are known."""
 
 
-def find_weights(weights: str, backbone: str, *, may_download: bool = True) -> WeightsFile | None:
-    """Resolve `--weights`, downloading ImageNet's once. None is a random start, or no download."""
-    path = _download(backbone, may_download) if weights == "imagenet" else os.path.abspath(weights)
-    if weights == "none" or path is None:
+def find_weights(
+    weights: str, shape: Architecture, *, may_download: bool = True
+) -> WeightsFile | None:
+    """Resolve `--weights`, downloading named ones once. None is a random start, or no download."""
+    if weights == "none":
         return None
-    if not os.path.isfile(path):
-        raise InputError(f"--weights {weights}: no such file. Give a file, `imagenet` or `none`.")
-    data = Path(path).read_bytes()
-    if weights != "imagenet":
-        _check_fit(path, data, backbone)
-    return WeightsFile(path, digest_of(data))
+    if weights == "imagenet":
+        found = imagenet_weights(shape.backbone, may_download)
+        return WeightsFile(found, digest_of(Path(found).read_bytes())) if found else None
+    if not (path := coco_weights(may_download) if weights == "coco" else _file_of(weights)):
+        return None
+    data = path.read_bytes()
+    parsed = parse_weights(str(path), data)
+    _check_fit(path, parsed, shape)
+    is_detector = weights != "coco" and not all(name.startswith(_RESNET) for name in parsed)
+    trained_on = _trained_on(path, data) if is_detector else ()
+    return WeightsFile(str(path), digest_of(data), frozenset(trained_on))
 
 
 def parse_weights(path: str, data: bytes) -> dict[str, "Tensor"]:
+    """By a Faster R-CNN's names, and without the layers that are particular to its classes."""
     import torch
     from safetensors.torch import load
 
     try:
         if path.endswith(".safetensors"):
-            return load(data)
-        return dict(torch.load(io.BytesIO(data), map_location="cpu", weights_only=True))
+            found = load(data)
+        else:
+            found = dict(torch.load(io.BytesIO(data), map_location="cpu", weights_only=True))
+        if not any(name.startswith(_RESNET) for name in found):
+            found = {_RESNET + name: value for name, value in found.items()}
+        unwanted = re.compile(f"{_RESNET}fc\\.|{_CLASS_LAYERS}|num_batches_tracked")
+        return _modernised({name: v for name, v in found.items() if not unwanted.search(name)})
     except MemoryError:
         raise
     except Exception as error:  # unpickling another kind of file can raise anything
         raise InputError(
-            f"{path} is not a state dict in .safetensors or .pth form. Save the ResNet's again."
+            f"{path} is not a state dict in .safetensors or .pth form. Save the model's again."
         ) from error
 
 
-def _download(backbone: str, may_download: bool) -> str | None:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+def lineage(digests: Iterable[str], start: WeightsFile | None) -> dict[str, str]:
+    """The metadata by which a weights file tells, wherever it goes, what it has trained on."""
+    seen = {digest[:_DIGITS] for digest in digests} | (start.trained_on if start else set())
+    return {_TRAINED_ON: " ".join(sorted(seen))}
 
-    repository, file = f"timm/{backbone}.tv_in1k", "model.safetensors"
-    if isinstance(cached := try_to_load_from_cache(repository, file), str):
-        return cached
-    if not may_download:
-        return None
-    say(f"Downloading the ImageNet weights {repository}.")
-    try:
-        return hf_hub_download(repository, file)
-    except Exception as error:  # the hub's and its HTTP library's errors share no base class
+
+def refuse_if_held_out_was_seen(start: WeightsFile, dataset: Dataset) -> None:
+    held_out = (*dataset.splits["val"], *dataset.splits.get("test", ()))
+    if seen := [frame.name for frame in held_out if frame.digest[:_DIGITS] in start.trained_on]:
         raise InputError(
-            f"The ImageNet weights could not be downloaded ({type(error).__name__}). Fetch {file} "
-            f"of the Hugging Face model {repository} elsewhere, and give it with --weights FILE."
-        ) from error
+            f"{start.path} has trained on {counted(len(seen), 'frame')} of this validation or test "
+            f"split, such as {seen[0]}, which would flatter every score. Give other --weights."
+        )
 
 
-def _check_fit(path: str, data: bytes, backbone: str) -> None:
+def _file_of(weights: str) -> Path:
+    path = Path(os.path.abspath(os.path.expanduser(weights)))
+    for file in (path, path / "model.safetensors", path / "model/model.safetensors"):
+        if file.is_file():
+            return file
+    raise InputError(
+        f"--weights {weights}: no such file. Give a file, a model's folder, or {', '.join(NAMED)}."
+    )
+
+
+def _modernised(found: dict[str, "Tensor"]) -> dict[str, "Tensor"]:
+    if "rpn.head.conv.weight" not in found:
+        return found
+    # Those weights were trained with no epsilon in their BatchNorm. This makes up for ours.
+    for name in (name.removesuffix("running_var") for name in found if "running_var" in name):
+        variance = found[f"{name}running_var"].double().clamp(min=1e-30)
+        found[f"{name}weight"] = (found[f"{name}weight"] * (1 + 1e-5 / variance).sqrt()).float()
+    for old, new in _OLD_NAMES:
+        found = {re.sub(old, new, name): value for name, value in found.items()}
+    return found
+
+
+def _trained_on(path: Path, data: bytes) -> list[str]:
+    """From the file's own metadata, or else from the run folder around it."""
+    with suppress(ValueError, KeyError):
+        header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
+        return header["__metadata__"][_TRAINED_ON].split()
+    with suppress(OSError, ValueError, KeyError):
+        document = json.loads((path.parent.parent / "annotations/train.json").read_bytes())
+        return [image["digest"][:_DIGITS] for image in document["images"]]
+    say(f"{path} does not tell what it has trained on. Be sure that it is no held-out frame.")
+    return []
+
+
+def _check_fit(path: Path, found: dict[str, "Tensor"], shape: Architecture) -> None:
     import torch
 
-    from detector.model.build import build_resnet
+    from detector.model.build import build_model
 
     with torch.device("meta"):
-        wanted = build_resnet(backbone).state_dict()
-    found = parse_weights(path, data)
-    misfits = [
-        name for name in wanted if getattr(found.get(name), "shape", None) != wanted[name].shape
-    ]
-    # A deeper ResNet holds all of a shallower one's names.
-    misfits += [
-        n for n in found if str(n).startswith("layer") and n.endswith("weight") and n not in wanted
-    ]
-    if misfits := [name for name in misfits if not name.startswith("fc.")]:
-        raise InputError(
-            f"{path} does not fit a {backbone} (first at {misfits[0]}). Give the state dict of "
-            f"torchvision's or timm's {backbone}, or change --backbone."
-        )
+        whole = build_model(shape, 1).state_dict()
+    is_resnet = all(name.startswith(_RESNET) for name in found)
+    wanted = {
+        name: value.shape
+        for name, value in whole.items()
+        if name.startswith(_RESNET) or not (is_resnet or name.startswith(_CLASS_LAYERS))
+    }
+    # Both ways, since a deeper ResNet holds all of a shallower one's names.
+    for name in (*wanted, *(name for name in found if name.startswith(f"{_RESNET}layer"))):
+        if getattr(found.get(name), "shape", None) != wanted.get(name):
+            remedy = (
+                f"Give torchvision's or timm's {shape.backbone}, or change --backbone."
+                if is_resnet
+                else "Give the recipe flags that built it. `coco` needs standard or paper."
+            )
+            raise InputError(f"{path} does not fit this model (first at {name}). {remedy}")

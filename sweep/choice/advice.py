@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from blur.measures import LAPLACIAN, MOTION
 from detector.data.dataset import Dataset
-from detector.recipe import Preset
+from detector.recipe import PRESETS, Preset
 from sweep.choice.verdict import LEAST_AP, LEAST_BOXES, LEAST_UNITS, Lack, Verdict
 from sweep.options import MAX_SEEDS, SHARES, Sweep
 from sweep.trials.results import Threshold, TrialResult
@@ -68,7 +68,7 @@ def advise(evidence: Evidence, sweep: Sweep | None, preset: Preset) -> Advice:
     if evidence.astray:
         sentences.append(
             f"On these frames the blur score also follows {' and '.join(evidence.astray)}, so a "
-            "cut by the `motion` measure may do better."
+            "cut by the motion score may do better."
         )
     sharper = sweep and _sharper(evidence, sweep, is_leaky)
     command = sharper.command(preset, "blursweep run") if sharper and sharper != sweep else None
@@ -118,7 +118,7 @@ def _leaders_change(evidence: Evidence) -> tuple[str, str]:
     if trial.measure == LAPLACIAN:
         cut, score = f"the blurriest {count}", "blur score"
         return f"Drop {cut}: those with a {score} below {trial.bt}", f"dropping {cut}"
-    those = f"whose `{trial.measure}` score is below {trial.bt}"
+    those = f"whose {trial.measure} score is below {trial.bt}"
     return f"Drop the {count} {those}", f"dropping the {count} {those}"
 
 
@@ -139,7 +139,9 @@ def _sharper(evidence: Evidence, sweep: Sweep, is_leaky: bool) -> Sweep:
         case "finished":
             return replace(sweep, early_stop=False)
         case "learning":  # another recipe, and so another folder
-            steps = max(700, 4 * max(trial.steps for trial in evidence.trials))
+            steps = max(
+                PRESETS["quick"].steps or 0, 4 * max(trial.steps for trial in evidence.trials)
+            )
             return replace(sweep, recipe=replace(sweep.recipe, steps=steps, epochs=None), out=None)
         case _ if evidence.astray:
             return replace(

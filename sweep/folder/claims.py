@@ -17,6 +17,7 @@ from blur.support.files import fingerprint
 from blur.support.stored import Damaged, from_json, reading, to_json
 from detector.data.loading import Checked
 from detector.data.readers import RUN_MARKER
+from detector.recipe import TRAINING_VERSION
 from sweep.folder import FORMAT, OWN_NAMES, RunFolder
 from sweep.folder.records import TRIALS
 from sweep.folder.store import Store
@@ -37,6 +38,8 @@ class Marker(Struct, frozen=True, kw_only=True):
     data: str
     sample: list[str]
     recipe: dict[str, Any]
+    training_version: int = 2
+    number_types: list[str] = []
     plan: str = ""
     path: str = ""
     inode: int = 0
@@ -97,13 +100,21 @@ def _next_marker(folder: RunFolder, checked: Checked, plan: Plan) -> Marker:
         data=os.path.realpath(checked.path),
         sample=sorted(plan.dataset.digests)[:_SAMPLE],
         recipe=recipe_identity(plan.recipes),
+        training_version=TRAINING_VERSION,
+        number_types=sorted({str(trial.training.number_type) for trial in plan.trials}),
         plan=fingerprint([plan.dataset.fingerprint, [trial.key for trial in plan.first_stage]]),
         path=os.path.realpath(path),
         inode=path.stat().st_ino if path.exists() else 0,
         copies=was.copies if was else [],
     )
-    if was and folder.store.names(TRIALS, deep=True) and (other := _other(was, marker, plan)):
-        raise InputError(f"{path} belongs to {other}")
+    if was and folder.store.names(TRIALS, deep=True):
+        if other := _other(was, marker, plan):
+            raise InputError(f"{path} belongs to {other}")
+        if why := _why_anew(was, marker):
+            say(
+                f"The trainings in {path} were made {why}, and cannot be compared with new ones. "
+                "So this sweep trains anew. They are kept, and so is their result."
+            )
     return marker
 
 
@@ -178,6 +189,14 @@ def _holds_this_run(store: Store, ours: Marker, plan: Plan) -> bool:
     return False
 
 
+def _why_anew(was: Marker, now: Marker) -> str | None:
+    if was.training_version != now.training_version:
+        return "by another version of the training code"
+    if set(was.number_types).isdisjoint(now.number_types):
+        return f"in {' and '.join(was.number_types)}, and not in {' or '.join(now.number_types)}"
+    return None
+
+
 def _other(was: Marker, now: Marker, plan: Plan) -> str | None:
     """The other dataset or recipe that a folder belongs to, in words."""
     shared = len(plan.dataset.digests.intersection(was.sample)) / max(1, len(was.sample))
@@ -186,6 +205,8 @@ def _other(was: Marker, now: Marker, plan: Plan) -> str | None:
             f"the dataset {was.data}, and {now.data} holds only {shared:.0%} of its images. "
             "Give another --out."
         )
+    if was.training_version != now.training_version:  # its presets may have differed too
+        return None
     changes = "; ".join(
         f"{name} {was.recipe.get(name, 'unset')} there, {now.recipe.get(name, 'unset')} here"
         for name in was.recipe | now.recipe

@@ -66,6 +66,8 @@ def describe_plan(plan: Plan, scored: Sequence[Scores], result: Result) -> str:
         trainings += f", and then {seeds} fresh seeds each for the unfiltered set and the leader"
     lines.append(f"{counted(len(plan.trials), 'trial')}, {trainings}.")
     lines += [_cost(result.estimate)] if result.estimate else []
+    if result.preset == "paper" and result.estimate and result.estimate.trainings:
+        lines.append("--preset standard trains the same model for 26 epochs, and not for 150.")
     if lack := validation_lack(plan.dataset.splits["val"]):
         lines.append(f"This sweep will name a winner but give no verdict: {WHY_UNTESTED[lack]}.")
     return "\n\n".join([*map(str, tables), "\n".join(lines)])

@@ -1,6 +1,6 @@
 """PLAN: which trainings a sweep needs. The same dataset and flags give the same plan."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -10,8 +10,10 @@ from blur.measures import LAPLACIAN
 from blur.support.errors import InputError
 from blur.support.values import grouped
 from detector.data.dataset import Dataset
-from detector.recipe import Recipe
+from detector.recipe import Precision, Recipe
+from detector.train.number_types import NumberType
 from detector.train.training import Training
+from detector.train.weights import refuse_if_held_out_was_seen
 from sweep.options import Sweep
 from sweep.plan.arms import Arm
 from sweep.plan.keys import training_key
@@ -116,7 +118,16 @@ def distinct(trials: Iterable[Trial]) -> list[Trial]:
     return [same[0] for same in grouped(trials, lambda trial: trial.key).values()]
 
 
-def make_plan(dataset: Dataset, arms: Sequence[Arm], recipes: Recipes, sweep: Sweep) -> Plan:
+def make_plan(
+    dataset: Dataset,
+    arms: Sequence[Arm],
+    recipes: Recipes,
+    sweep: Sweep,
+    number_type: Callable[[Precision], NumberType | None] = lambda precision: None,
+) -> Plan:
+    for start in filter(None, {variant.weights for variant in recipes.variants}):
+        for seen in {id(arm.dataset): arm.dataset for arm in arms}.values():
+            refuse_if_held_out_was_seen(start, seen)
     has_rivals = {"baseline", "candidate"} <= {arm.role for arm in arms}
     seeds, fresh = (
         (1, sweep.fresh_seeds if has_rivals else 0) if sweep.seeds == "auto" else (sweep.seeds, 0)
@@ -137,6 +148,7 @@ def make_plan(dataset: Dataset, arms: Sequence[Arm], recipes: Recipes, sweep: Sw
             steps=recipe.steps_for(full if sweep.budget == "steps" else len(frames), of=full),
             seed=seed,
             shake=arm.shake,
+            number_type=number_type(recipe.precision),
         )
         trials.append(Trial(arm, varied, training))
     return Plan(dataset, recipes, tuple(trials), range(1, 1 + fresh))

@@ -68,7 +68,7 @@ def estimate_cost(
             checks = len(validation_steps(training, dataset)) * val * pace.detect_image
             updates = training.steps * training.recipe.batch_size * pace.train_image
             whole = updates + checks + _CHECKPOINTS * pace.checkpoint
-            times.append(2 * pace.build + whole * left / training.steps + val * pace.detect_image)
+            times.append(pace.build + whole * left / training.steps + val * pace.detect_image)
             disk += pace.weights_bytes
         assert pace
         seconds += (

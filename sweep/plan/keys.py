@@ -10,6 +10,7 @@ from blur.support.files import fingerprint
 from detector.data.readers import dataset_folder
 from detector.recipe import TRAINING_VERSION
 from detector.train.training import Training
+from detector.train.weights import NAMED
 from sweep.options import Sweep
 from sweep.plan.recipes import Recipes
 
@@ -26,8 +27,9 @@ def training_key(training: Training) -> str:
     weights = training.weights and training.weights.digest
     recipe = _named(training.recipe) | {"epochs": None, "steps": training.steps, "weights": weights}
     frames = [(frame.digest, frame.objects) for frame in training.frames]
-    if training.shake:
-        recipe["shake"] = training.shake
+    recipe |= {
+        name: value for name in ("shake", "number_type") if (value := getattr(training, name))
+    }
     return fingerprint([TRAINING_VERSION, recipe, training.seed, training.classes, frames])
 
 
@@ -35,7 +37,7 @@ def recipe_identity(recipes: Recipes) -> dict[str, Any]:
     """The base recipe, with a weights file known by its content and not by its path."""
     start = recipes.base.weights
     used = {variant.recipe.weights: variant.weights for variant in recipes.variants}
-    file = used.get(start) if os.path.isfile(start) else None
+    file = None if start in NAMED else used.get(start)
     return _named(recipes.base) | {"weights": f"the file {file.digest[:12]}" if file else start}
 
 

@@ -2,20 +2,24 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, fields
 from functools import cache
 from itertools import product
+from statistics import median
 from typing import Any, NamedTuple, get_args, get_type_hints
 
 from blur.support.errors import InputError
-from detector.recipe import PRESETS, Preset, Recipe
+from detector.data.dataset import Frames
+from detector.recipe import PRESETS, Architecture, Preset, Recipe
 from detector.train.weights import WeightsFile, find_weights
 from sweep.options import RecipeFlags, Sweep
 
 Varied = dict[str, Any]
 # Eleven such trainings take about a minute on two cores.
-_DEMO = {"image_size": 96, "trainable_layers": 0, "pyramid_channels": 48, "lr": 0.003, "steps": 300}
+_DEMO = {"image_size": 96, "trainable_layers": 0, "pyramid_channels": 48, "steps": 300}
 _LEAST_EPOCHS = 2
+# Where most boxes are under this many pixels, `quick`'s smallest anchors would be too large.
+_SMALL_SIDE, _SMALL_ANCHORS = 36, 4
 
 
 class Variant(NamedTuple):
@@ -29,7 +33,7 @@ class Recipes(NamedTuple):
     base: Recipe
     """As it was asked for, which is what a run folder belongs to."""
     usual: Recipe
-    """The same, at the length that this dataset needs."""
+    """The same, fitted to this dataset."""
     variants: Sequence[Variant]
 
 
@@ -39,23 +43,25 @@ def check_recipe_flags(sweep: Sweep) -> None:
         _recipe(sweep, sweep.preset or "quick", varied)
 
 
-def make_recipes(sweep: Sweep, images: int, have_gpus: Callable[[], bool]) -> Recipes:
+def make_recipes(sweep: Sweep, train: Frames, have_gpus: Callable[[], bool]) -> Recipes:
     @cache
-    def find(weights: str, backbone: str) -> WeightsFile | None:
-        return find_weights(weights, backbone, may_download=not sweep.dry_run)
+    def find(weights: str, shape: Architecture) -> WeightsFile | None:
+        return find_weights(weights, shape, may_download=not sweep.dry_run)
 
-    def long_enough(varied: Varied) -> Recipe:
-        """If frames went unseen, dropping some would cost nothing."""
-        recipe = _recipe(sweep, preset, varied)
-        if recipe.steps is None or sweep.recipe.steps or "steps" in varied:
-            return recipe
-        least = math.ceil(_LEAST_EPOCHS * images / recipe.batch_size)
-        return replace(recipe, steps=max(recipe.steps, least))
+    def fitted(varied: Varied) -> Recipe:
+        recipe, changes = _recipe(sweep, preset, varied), {}
+        if recipe.steps:  # if frames went unseen, dropping some would cost nothing
+            least = math.ceil(_LEAST_EPOCHS * len(train) / recipe.batch_size)
+            changes["steps"] = max(recipe.steps, least)
+        if preset == "quick" and _median_side(train, recipe) < _SMALL_SIDE:
+            changes["anchor_scale"] = _SMALL_ANCHORS
+        given = {*varied, *(name for name, value in asdict(sweep.recipe).items() if value)}
+        return recipe.changed(**{name: changes[name] for name in changes.keys() - given})
 
     preset = sweep.preset or ("paper" if sweep.data_path and have_gpus() else "quick")
-    recipes = ((varied, long_enough(varied)) for varied in parse_vary(sweep.vary))
-    variants = [Variant(varied, r, find(r.weights, r.backbone)) for varied, r in recipes]
-    return Recipes(preset, _recipe(sweep, preset, {}), long_enough({}), variants)
+    recipes = ((varied, fitted(varied)) for varied in parse_vary(sweep.vary))
+    variants = [Variant(varied, r, find(r.weights, r.architecture)) for varied, r in recipes]
+    return Recipes(preset, _recipe(sweep, preset, {}), fitted({}), variants)
 
 
 def parse_vary(rules: Sequence[str]) -> list[Varied]:
@@ -74,6 +80,15 @@ def parse_vary(rules: Sequence[str]) -> list[Varied]:
             dict.fromkeys(_read_value(name, text.strip()) for text in values.split(","))
         )
     return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+
+
+def _median_side(frames: Frames, recipe: Recipe) -> float:
+    """Of their boxes, as the model sees them."""
+    return median(
+        math.sqrt(box.width * box.height) * recipe.scale_for(frame.width, frame.height)
+        for frame in frames
+        for box in frame.objects
+    )
 
 
 def _recipe(sweep: Sweep, preset: Preset, varied: Varied) -> Recipe:

@@ -77,7 +77,7 @@ class Paces:
             vars(recipe.architecture),
             recipe.trainable_layers,
             recipe.optimizer,
-            recipe.precision,
+            training.number_type,
         ]
         load = [
             min(resources.micro_batch, recipe.batch_size),

@@ -36,6 +36,7 @@ class TrialProgress(Progress):
         self._seconds_left = seconds_left
         self._whole = self.add_task("The whole sweep", total=None, status="", visible=False)
         self._bars: dict[str, Task] = {}
+        self._told: set[str] = set()
         self._waiting = {job.key for job in jobs}
         self._changed_at = time.monotonic()
 
@@ -49,6 +50,9 @@ class TrialProgress(Progress):
             self._changed_at = time.monotonic()
         (self._waiting.add if update.state == "retrying" else self._waiting.discard)(job.key)
         if update.state == "running":
+            for doubt in sorted(set(update.history.doubts if update.history else ()) - self._told):
+                self._told.add(doubt)
+                say(f"{job.name}: {doubt}")
             self._show_running(job, update.history)
             return
         # Only running trials have a bar, so that a long grid fits on the screen.

@@ -1,7 +1,7 @@
 """Finding out what is left to do, having it done, and collecting it in the run folder."""
 
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from blur.support.console import counted, say
@@ -104,8 +104,8 @@ class Runner:
                 return
             if update.state in ("done", "stopped", "failed"):
                 ends[job.key] = update
-                with suppress(OSError):  # which would end every trial; it is tried again below
-                    self._collect(job, update)
+                # While the driver copies, no trial is heard. A failure is met again below.
+                collector.submit(self._collect, job, update)
             if update.history:
                 self.clock.note(job.key, update.history.step)
             progress.show(job, update)
@@ -116,11 +116,11 @@ class Runner:
             if refusals:
                 raise InputError(refusals[0])
 
-        with TrialProgress(
-            jobs, self.clock.seconds_left, can_grow=self.executor.can_grow
-        ) as progress:
+        progress = TrialProgress(jobs, self.clock.seconds_left, can_grow=self.executor.can_grow)
+        with progress, ThreadPoolExecutor(1) as collector:
             self.executor.run(jobs, on_update, on_tick, stoppable)
             on_tick()
+            collector.submit(lambda: None).result()
             for job in jobs:
                 try:
                     self._collect(job, ends[job.key])

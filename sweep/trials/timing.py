@@ -20,7 +20,7 @@ from detector.train.trainer import Trainer
 from sweep.plan.cost import Pace
 from sweep.trials.pace import Probe
 
-_SECONDS_OF_STEPS, _SECONDS_OF_DETECTING = 2.0, 0.3
+_SECONDS_OF_STEPS, _SECONDS_OF_DETECTING = 1.0, 0.1
 
 
 def measure_pace(probe: Probe) -> Pace:
@@ -32,15 +32,26 @@ def measure_pace(probe: Probe) -> Pace:
     torch.set_num_threads(resources.cpus)
     recipe = replace(training.recipe, batch_size=batch, lr=1e-9)
     began = time.perf_counter()
-    trainer = Trainer(recipe, classes=len(classes), seed=0, weights=None, device=device)
+    trainer = Trainer(
+        recipe,
+        classes=len(classes),
+        seed=0,
+        weights=None,
+        device=device,
+        number_type=training.number_type,
+    )
     weights = save({name: value.contiguous() for name, value in trainer.model.state_dict().items()})
-    build = time.perf_counter() - began
 
     endless = replace(training, recipe=recipe, steps=10**9)
     batches = training_batches(endless, lambda frame: pixels[frame.digest])
     losses = trainer.train(batches, steps=endless.steps, micro_batch=batch)
-    step = _mean_seconds(lambda: next(losses), _SECONDS_OF_STEPS)
-    network, frames = load_network(weights, recipe, len(classes), device), training.frames[:batch]
+    float(next(losses))  # on a GPU, this tries its paths and captures a graph
+    build = time.perf_counter() - began
+    step = _mean_seconds(lambda: float(next(losses)), _SECONDS_OF_STEPS)
+    network, frames = (
+        load_network(weights, recipe, len(classes), device),
+        training.frames[: 4 * batch],
+    )
     names = {*classes, *(box.name for frame in frames for box in frame.boxes)}
     ids = {name: number for number, name in enumerate(names)}
 
@@ -48,6 +59,9 @@ def measure_pace(probe: Probe) -> Pace:
         found = detect_frames(network, classes, frames, ids, lambda f: pixels[f.digest], batch)
         evaluate(frames, ids, found)
 
+    began = time.perf_counter()
+    snapshot = trainer.snapshot()
+    snapshot_seconds = time.perf_counter() - began
     return Pace(
         device=torch.cuda.get_device_name() if resources.gpus else "CPU",
         number_type=str(trainer.network.dtype).removeprefix("torch."),
@@ -56,9 +70,9 @@ def measure_pace(probe: Probe) -> Pace:
         train_image=step / batch,
         detect_image=_mean_seconds(detect, _SECONDS_OF_DETECTING) / len(frames),
         # Writing one takes about as long again.
-        checkpoint=2 * _mean_seconds(trainer.snapshot, 0),
+        checkpoint=2 * snapshot_seconds,
         weights_bytes=len(weights),
-        checkpoint_bytes=len(trainer.snapshot()),
+        checkpoint_bytes=len(snapshot),
     )
 
 

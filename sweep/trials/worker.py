@@ -9,12 +9,14 @@ import torch
 from safetensors.torch import save
 
 from blur.support.errors import InputError, WorkError, explain, is_disk_full
+from blur.support.parallel import Aside
 from detector.metrics.coco import evaluate
 from detector.model.inference import detect_frames
 from detector.serve.detector import load_network
 from detector.train.fit import Progress, fit
+from detector.train.number_types import gpu_lacks_bfloat16
 from detector.train.resized import ResizedImages
-from detector.train.weights import parse_weights
+from detector.train.weights import lineage, parse_weights
 from sweep.trials.job import Job, Update
 from sweep.trials.node_files import NodeFiles
 
@@ -26,7 +28,8 @@ def work(job: Job, files: NodeFiles, report: Callable[[Update], None]) -> None:
     torch.set_num_threads(job.resources.cpus)
     cv2.setNumThreads(1)  # images are decoded side by side instead
     try:
-        end = _Worker(job, files, report).run()
+        with Aside() as writer:
+            end = _Worker(job, files, report, writer).run()
     except InputError as error:
         end = Update("refused", cause=str(error))
     except Exception as error:
@@ -50,8 +53,10 @@ def _lasting_cause(error: Exception, job: Job) -> str | None:
 
 
 class _Worker:
-    def __init__(self, job: Job, files: NodeFiles, report: Callable[[Update], None]) -> None:
-        self._job, self._files, self._report = job, files, report
+    def __init__(
+        self, job: Job, files: NodeFiles, report: Callable[[Update], None], writer: Aside
+    ) -> None:
+        self._job, self._files, self._report, self._writer = job, files, report, writer
         self._records = job.storage.records(job.key, job.dataset)
         self._device = torch.device("cuda" if job.resources.gpus else "cpu")
         self._images = ResizedImages(
@@ -89,6 +94,9 @@ class _Worker:
                 f"Ray gave this trial a GPU, but torch on {host} sees none. "
                 "Install a CUDA build of torch there, or use --gpus-per-trial 0."
             )
+        is_bfloat16 = self._job.training.number_type == "bfloat16"
+        if self._device.type == "cuda" and is_bfloat16 and gpu_lacks_bfloat16():
+            raise InputError(f"The GPU of {host} has no bfloat16. Give --precision half.")
 
     def _train(self) -> None:
         job, start = self._job, self._job.training.weights
@@ -98,22 +106,25 @@ class _Worker:
             device=self._device,
             micro_batch=job.resources.micro_batch,
             threads=job.resources.cpus,
-            start=parse_weights(start.path, self._files.read(*start)) if start else None,
+            start=parse_weights(start.path, self._files.read(start.path, start.digest))
+            if start
+            else None,
             resume=self._records.newest_checkpoint(),
             validate_on=job.dataset,
             on_progress=self._on_progress,
         )
-        weights = save(
-            {name: value.contiguous() for name, value in trainer.model.state_dict().items()}
-        )
+        self._writer.wait()
+        tensors = {name: value.contiguous() for name, value in trainer.model.state_dict().items()}
+        weights = save(tensors, lineage((frame.digest for frame in job.training.frames), start))
         self._save(lambda: self._records.save_training(weights, history))
 
     def _on_progress(self, progress: Progress) -> None:
         history, val_ap, checkpoint = progress
         if checkpoint:
-            self._save(lambda: self._records.save_checkpoint(checkpoint))
+            self._writer.start(self._save, lambda: self._records.save_checkpoint(checkpoint))
         is_last = history.step == self._job.training.steps
-        if checkpoint or is_last or val_ap is not None or time.monotonic() > self._next_report:
+        is_news = checkpoint or is_last or val_ap is not None
+        if is_news or time.monotonic() > self._next_report:
             self._report(Update("running", history, val_ap=val_ap, checkpointed=bool(checkpoint)))
             self._next_report = time.monotonic() + _SECONDS_BETWEEN_UPDATES
 

@@ -1,20 +1,45 @@
+import os
+import re
+import subprocess
+import sys
 from copy import deepcopy
 
 import pytest
 import torch
-from torchvision.models.detection.image_list import ImageList
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn.functional import conv2d
+from torch.utils._python_dispatch import TorchDispatchMode
 from torchvision.ops import MultiScaleRoIAlign
-from torchvision.ops.poolers import LevelMapper
 
+from benchmarks.gpu import time_everything
 from benchmarks.parity import CHECKS, assert_same_with_gradients
-from benchmarks.stock import as_stock_inputs, random_samples
-from detector.model.build import build_model, start_backbone
-from detector.model.proposals import rpn_losses
-from detector.model.regions import pyramid_roi_align
+from benchmarks.stock import random_samples
+from detector.model import boxes, cpu_kernels, gpu_kernels
+from detector.model.batch import collate
+from detector.model.build import build_model, start_from
+from detector.model.kernels import Conv, Kernels
+from detector.model.pooling import roi_align
+from detector.model.pyramid import as_table, lay_out
 from detector.model.resnet import FoldedResNet
+from detector.model.trusting import GPU_KERNELS, adopt_kernels
 from detector.recipe import PRESETS
+from detector.train.muon import Muon
 from detector.train.optimizer import Optimizer
 from detector.train.trainer import Trainer
+from tests.support.commands import PROJECT, TINY
+
+CPU = torch.device("cpu")
+
+
+def trainer_of(recipe, device=CPU):
+    return Trainer(recipe, classes=2, seed=0, weights=None, device=device)
+
+
+def inputs_for(trainer, samples):
+    batch = collate(samples).to(trainer.network.device)
+    one = torch.ones((), device=trainer.network.device)
+    return batch, [*batch, trainer.network.draw_lots(batch), one, one]
 
 
 @pytest.mark.parametrize("device", ["cpu", *["cuda"] * torch.cuda.is_available()])
@@ -23,65 +48,211 @@ def test_parity(assert_that, device):
     assert_that(torch.device(device))
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("preset", ["paper", "quick"])
+def test_the_step_and_its_backward_pass_need_no_data(preset):
+    """On `meta`, any operation fails whose shape depends on values, or that reads one back."""
+    trainer = trainer_of(PRESETS[preset], torch.device("meta"))
+    _, inputs = inputs_for(trainer, random_samples([(800, 1066), (800, 900)], boxes=[70, 0]))
+    loss, *gradients = trainer.loss_and_gradients(inputs)
+    trained = [parameter for parameter in trainer.model.parameters() if parameter.requires_grad]
+    assert [tensor.shape for tensor in (loss, *gradients)] == [(), *(p.shape for p in trained)]
+
+
+def test_the_gpus_benchmark_runs_to_its_end(capsys):
+    time_everything(PRESETS["quick"].changed(**TINY), (64, 90), CPU, steps=2)
+    assert "the same weights twice: True" in capsys.readouterr().out
+
+
+class Watch(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.names, self.largest = set(), 0
+
+    def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+        result = operation(*arguments, **options or {})
+        self.names.add(operation.__name__.partition(".")[0])
+        self.largest = max(self.largest, result.numel() if torch.is_tensor(result) else 0)
+        return result
+
+
+def test_a_whole_update_reads_nothing_back_and_its_graph_copies_nothing_from_the_host():
+    trainer = trainer_of(PRESETS["quick"].changed(**TINY))
+    trainer.network.kernels = Kernels(suppress=lambda boxes, usable, threshold: usable)
+    samples = random_samples([(64, 64)] * 3, boxes=[1, 2, 0])
+    steps = trainer.train([samples] * 2, steps=2, micro_batch=2)
+    next(steps)
+    with Watch() as whole:
+        next(steps)
+    assert "convolution_backward" in whole.names
+    assert not whole.names & {"_local_scalar_dense", "nonzero", "masked_select", "equal"}
+    _, inputs = inputs_for(trainer, samples)
+    with Watch() as graphed:
+        trainer.loss_and_gradients(inputs)
+    assert "lift_fresh" not in graphed.names  # as `torch.tensor(...)` shows
+
+
+def test_matching_a_thousand_boxes_takes_no_more_memory_than_ten():
+    anchors, largest = torch.rand(1, 5000, 4), []
+    for count in (10, 1000):
+        batch = collate(random_samples([(64, 64)], boxes=[count]))
+        with Watch() as watch:
+            boxes.match(batch, anchors)
+        largest.append(watch.largest)
+    assert largest[0] == largest[1]
+
+
+@given(st.integers(0, 40), st.integers(0, 40), st.integers(4, 64))
+def test_as_many_are_drawn_as_torchvision_draws(positives, negatives, count):
+    kinds = torch.tensor([[1] * positives + [0] * negatives + [-1] * 5])
+    drawn = boxes.draw(kinds == 1, kinds == 0, torch.rand(kinds.shape), count, 0.25)
+    wanted = min(positives, count // 4)
+    assert sorted(kinds.gather(1, drawn.places)[drawn.is_used].tolist()) == (
+        [0] * min(negatives, count - wanted) + [1] * wanted
+    )
+    assert drawn.is_positive.equal((kinds.gather(1, drawn.places) == 1) & drawn.is_used)
+
+
+def test_each_has_the_same_chance_to_be_drawn():
+    torch.manual_seed(0)
+    positive = (torch.arange(30) < 10).expand(4000, -1)
+    drawn = boxes.draw(positive, ~positive, torch.rand(4000, 30), 8, 0.25)
+    shares = drawn.places.flatten().bincount() / 4000
+    assert shares.tolist() == pytest.approx([2 / 10] * 10 + [6 / 20] * 20, abs=0.03)
+
+
+@pytest.mark.parametrize("seed", range(3))
 def test_roi_align_is_torchvisions(seed):
     torch.manual_seed(seed)
-    strides = [4, 8, 16]
-    features = [torch.randn(2, 6, 256 // s, 320 // s, requires_grad=True) for s in strides]
+    shape = PRESETS["quick"].changed(finest_level=2)
+    layout = lay_out(build_model(shape, 1), (256, 320), shape.strides, CPU)
+    levels = [torch.randn(2, 6, 256 // s, 320 // s, requires_grad=True) for s in (4, 8, 16, 32, 64)]
     # Some boxes overhang the image, and some are thinner than a cell.
     starts, sizes = torch.rand(2, 60, 2) * 280 - 20, torch.rand(2, 60, 2) ** 2 * 300
-    boxes = list(torch.cat([starts, starts + sizes], dim=2))
-    names = ["0", "1", "2"]
-    theirs = MultiScaleRoIAlign(names, 7, 2)(
-        dict(zip(names, features, strict=True)), boxes, [(256, 320)]
+    regions, names = torch.cat([starts, starts + sizes], dim=2), list("0123")
+    theirs = MultiScaleRoIAlign(names, 7, 2, canonical_scale=112)(
+        dict(zip(names, levels, strict=False)), list(regions), [(256, 320)]
     )
-    ours = pyramid_roi_align(
-        features, boxes, LevelMapper(2, 4)(boxes), strides=strides, size=7, samples=2
-    )
+    ours = roi_align(as_table(levels), layout, regions, 112).view_as(theirs)
     torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
-    assert_same_with_gradients([ours], [theirs], features)
+    assert_same_with_gradients([ours], [theirs], levels[:4])
 
 
-def test_the_gpus_path_through_roi_align_gives_the_same_losses(monkeypatch):
-    recipe = PRESETS["quick"].changed(weights="none", precision="full")
-    network = Trainer(recipe, classes=2, seed=0, weights=None, device=torch.device("cpu")).network
-    samples = random_samples([(192, 250), (200, 192)], boxes=[2, 3])
-    losses = []
-    for pools_by_gathering in (True, False):
-        monkeypatch.setattr(network, "_pools_by_gathering", pools_by_gathering)
-        torch.manual_seed(0)
-        losses.append(network.losses(samples))
-    torch.testing.assert_close(*losses)
+_COMPILING = """
+import triton
+from triton.backends.compiler import GPUTarget
+from detector.model.triton_nms import mark_rivals, walk
+
+sizes = {"count": "i32", "words": "i32"}
+for source in (
+    (mark_rivals, {"boxes": "*fp32", "rivals": "*i32", **sizes, "threshold": "fp32"}, {}),
+    (walk, {"rivals": "*i32", "left": "*i32", **sizes, "WORDS": "constexpr"}, {"WORDS": 64}),
+):
+    for version in (80, 90):
+        target = GPUTarget("cuda", version, 32)
+        assert triton.compile(triton.compiler.ASTSource(*source), target).asm["cubin"]
+"""
+_INTERPRETING = """
+import torch, benchmarks.parity as parity
+parity.the_nms_kernel_is_torchvisions(torch.device("cpu"))
+"""
 
 
-@pytest.mark.parametrize("boxes", [[3, 0, 1], [0, 0], [40]])
-@pytest.mark.parametrize("finest_level", [2, 4])
-def test_rpn_losses_are_torchvisions(boxes, finest_level):
-    torch.manual_seed(0)
-    shape = PRESETS["quick"].changed(pyramid_channels=8, finest_level=finest_level)
-    rpn = build_model(shape, 1).rpn.train()
-    for parameter in rpn.parameters():
-        torch.nn.init.normal_(parameter, std=0.2)
-    sizes = [(128, 192)] * len(boxes)
-    pixels, targets = as_stock_inputs(random_samples(sizes, boxes=boxes), "cpu")
-    images = ImageList(torch.stack(pixels), sizes)
-    features = [
-        torch.randn(len(boxes), 8, 128 // s, 192 // s, requires_grad=True)
-        for s in (*shape.strides, 64)
-    ]
-    torch.manual_seed(1)
-    theirs = list(rpn(images, dict(enumerate(features)), targets)[1].values())
-    torch.manual_seed(1)
-    ours = rpn_losses(rpn, features, rpn.anchor_generator(images, features), targets)
-    assert_same_with_gradients(ours, theirs, [*features, *rpn.parameters()])
+@pytest.mark.parametrize(
+    ("program", "interpret"), [(_COMPILING, "0"), (_INTERPRETING, "1")], ids="ci"
+)
+def test_the_nms_kernels_compile_and_are_right(program, interpret, tmp_path):
+    pytest.importorskip("triton")
+    settings = {"TRITON_INTERPRET": interpret, "TRITON_CACHE_DIR": str(tmp_path)}
+    subprocess.run(
+        [sys.executable, "-c", program], cwd=PROJECT, env=os.environ | settings, check=True
+    )
+
+
+@pytest.fixture
+def cudnn_stand_in(monkeypatch):
+    """Its two fused calls, as torch documents them."""
+
+    def add_relu(x, weight, skip, alpha, shift, *geometry):
+        return (conv2d(x, weight, shift, *geometry) + alpha * skip).relu()
+
+    monkeypatch.setattr("torch.cudnn_convolution_add_relu", add_relu)
+    monkeypatch.setattr("torch.cudnn_convolution_relu", lambda *given: conv2d(*given).relu())
+
+
+@pytest.mark.parametrize("device", [cpu_kernels, gpu_kernels])
+@pytest.mark.parametrize(("has_skip", "stride"), [(False, 1), (True, 2)])
+def test_each_devices_convolution_is_the_plain_one(cudnn_stand_in, device, has_skip, stride):
+    shapes = (2, 16, 5, 8), (4, 16, 3, 3), (2, 4, 3, 4)
+    x, weight, skip = inputs = [torch.randn(shape, requires_grad=True) for shape in shapes]
+    arguments = (
+        x,
+        Conv(weight, torch.randn(4), stride, torch.rand(4, 1, 1, 1)),
+        skip if has_skip else None,
+    )
+    ours, plain = device.conv_relu(*arguments), Kernels().conv_relu(*arguments)
+    assert_same_with_gradients([ours], [plain], inputs[: 2 + has_skip])
+
+
+def no_compiler(*_):
+    raise RuntimeError("Failed to find C compiler.\nPlease specify one.")
+
+
+@pytest.mark.parametrize(
+    ("name", "kernel", "cause"),
+    [
+        ("suppress", no_compiler, "NMS in Triton.*RuntimeError: Failed to find C compiler.[)]"),
+        ("suppress", lambda boxes, usable, threshold: usable, "NMS in Triton.*results differ"),
+        ("conv_relu", no_compiler, "fused convolutions.*RuntimeError"),
+        ("conv_relu", lambda x, conv, skip: Kernels().conv_relu(x, conv, None), "fused"),
+    ],
+)
+def test_a_kernel_that_fails_or_differs_is_not_used(cudnn_stand_in, name, kernel, cause):
+    trainer = trainer_of(PRESETS["quick"].changed(weights="none", image_size=96))
+    batch, _ = inputs_for(trainer, random_samples([(96, 96)] * 2, boxes=[1, 2]))
+    sound = GPU_KERNELS._replace(suppress=lambda *given: Kernels().suppress(*given))
+    (doubt,) = adopt_kernels(trainer.network, batch, sound._replace(**{name: kernel}))
+    assert re.search(cause, doubt)
+    assert trainer.network.kernels == sound._replace(**{name: getattr(Kernels(), name)})
+
+
+def test_a_graphs_reused_outputs_accumulate_rightly_and_a_stale_graph_is_not_used(monkeypatch):
+    """With stand-ins for a graph: one that overwrites its outputs, and one that gets them wrong."""
+
+    def reusing(step, factor):
+        outputs = []
+
+        def replay(inputs):
+            fresh = [factor * output for output in step(inputs)]
+            outputs[:] = [old.copy_(new) for old, new in zip(outputs or fresh, fresh, strict=True)]
+            return outputs
+
+        return replay
+
+    def adopt(network, batch):
+        network.kernels = Kernels(suppress=lambda *given: Kernels().suppress(*given))
+        return []
+
+    def train(factor=None):
+        trainer = trainer_of(PRESETS["quick"].changed(**TINY))
+        if factor:
+            monkeypatch.setattr("detector.train.trainer.Graphed", lambda s: reusing(s, factor))
+            trainer._step = None
+        samples = random_samples([(64, 64)] * 3, boxes=[1, 2, 0])
+        return list(trainer.train([samples] * 3, steps=3, micro_batch=2)), len(trainer.doubts)
+
+    monkeypatch.setattr("detector.train.trainer.adopt_kernels", adopt)
+    losses, _ = train()
+    assert (train(1), train(2)) == ((losses, 0), (losses, 1))
 
 
 def test_the_folded_resnet_in_bfloat16_is_near_torchvisions_in_float32():
     torch.manual_seed(0)
     model = build_model(PRESETS["quick"], 1)
-    start_backbone(model, None, 2)
+    start_from(model, None, 2)
     body, images = model.backbone.body, torch.randn(2, 3, 64, 96)
-    ours = FoldedResNet(body, torch.bfloat16)(images)[-1].float()
+    ours = FoldedResNet(body, torch.bfloat16)(images.bfloat16(), Kernels(cpu_kernels.conv_relu))[
+        -1
+    ].float()
     trained = [parameter for parameter in body.parameters() if parameter.requires_grad]
     assert_same_with_gradients([ours], [body(images)["2"]], trained, within=0.2)
 
@@ -100,10 +271,22 @@ def test_stepping_flat_views_is_stepping_the_parameters(kind):
     }[kind]
     stock = make(theirs.parameters(), 0.1, weight_decay=recipe.weight_decay, **settings)
     for x in torch.randn(3, 2, 3, 6, 6):
-        optimizer.backward(ours(x).square().sum())
-        optimizer.step(0.1)
+        optimizer.step(torch.autograd.grad(ours(x).square().sum(), [*ours.parameters()]), 0.1)
         stock.zero_grad()
         theirs(x).square().sum().backward()
         torch.nn.utils.clip_grad_norm_(theirs.parameters(), recipe.max_grad_norm)
         stock.step()
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("shape", [(16, 90), (90, 16)])
+def test_muon_is_torchs(shape):
+    torch.manual_seed(0)
+    ours, theirs = torch.zeros(shape), torch.zeros(shape)
+    muon = Muon([ours], 0, torch.float32)
+    muon.param_groups[0]["lr"] = 0.1
+    stock = torch.optim.Muon([theirs], 0.3, 0, 0.9, ns_steps=4, adjust_lr_fn="match_rms_adamw")
+    for gradient in torch.randn(3, *shape):
+        ours.grad, theirs.grad = gradient.clone(), gradient
+        muon.step(), stock.step()
+    assert (ours - theirs).norm() < 0.05 * theirs.norm()

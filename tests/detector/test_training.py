@@ -1,6 +1,7 @@
+import math
 import subprocess
 from dataclasses import fields
-from itertools import chain
+from itertools import chain, count, cycle
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from blur.support.errors import InputError, WorkError
 from detector.metrics.coco import evaluate
 from detector.model.build import build_resnet
 from detector.model.inference import detect_frames
+from detector.model.network import Network
 from detector.recipe import PRESETS, Recipe
 from detector.train.batches import make_sample, training_batches
 from detector.train.fit import fit
@@ -36,7 +38,7 @@ def loader(dataset, recipe):
 
 
 def training(dataset, frames, recipe, seed=0):
-    start = find_weights(recipe.weights, recipe.backbone)
+    start = find_weights(recipe.weights, recipe)
     return Training(
         frames=frames,
         classes=dataset.classes,
@@ -97,6 +99,46 @@ def test_a_loss_that_is_not_finite_says_so(dataset):
         train(dataset, dataset.splits["train"], PRESETS["quick"].changed(**TINY, lr=1e12))
 
 
+def test_in_float16_an_overflow_costs_one_step_and_not_the_training(dataset, monkeypatch):
+    real, calls = Network.losses, count()
+    monkeypatch.setattr(
+        Network, "losses", lambda *given: real(*given) * (math.inf if next(calls) in (0, 5) else 1)
+    )
+    recipe = PRESETS["quick"].changed(**TINY | {"steps": 8}, precision="half", optimizer="sgd")
+    trainer, losses = train(dataset, dataset.splits["train"], recipe)
+    assert len(losses) == 6
+    assert all(parameter.isfinite().all() for parameter in trainer.model.parameters())
+
+
+def test_frames_of_about_one_shape_share_a_batch_and_a_canvas(dataset):
+    sizes = [(640, 480), (640, 470), (480, 640), (1920, 1080), (500, 500)]
+    frames = [
+        frame._replace(width=width, height=height)
+        for frame, (width, height) in zip(dataset.splits["train"] * 4, cycle(sizes))
+    ]
+    recipe = PRESETS["quick"].changed(weights="none", steps=48)
+    wanted = training(dataset, frames, recipe)
+
+    def marked(frame):
+        return np.full((*recipe.size_for(frame.width, frame.height), 3), frame.id, np.uint8)
+
+    def drawn(batches):
+        return [int(sample.pixels[0, 0, 0]) for sample in chain(*batches)]
+
+    batches = list(training_batches(wanted, marked))
+    assert sorted(drawn(batches)) == sorted(frame.id for frame in frames)
+    assert drawn(training_batches(wanted, marked, first_step=21)) == drawn(batches[21:])
+    assert len({sample.canvas for sample in chain(*batches)}) == 4
+    assert sum(len({sample.canvas for sample in batch}) > 1 for batch in batches) <= 9
+
+
+def test_the_standard_preset_is_torchvisions_and_never_enlarges():
+    standard, paper = PRESETS["standard"], PRESETS["paper"]
+    assert (standard.epochs, standard.batch_size, standard.lr) == (26, 16, 0.02)
+    assert (standard.size_for(640, 480), paper.size_for(640, 480)) == ((480, 640), (800, 1067))
+    assert standard.size_for(2592, 1944) == paper.size_for(2592, 1944)
+
+
 def test_batches_cover_each_epoch_and_can_start_anywhere(dataset):
     frames = dataset.splits["train"][:7]
 
@@ -154,11 +196,11 @@ def test_a_weights_file_must_fit(tmp_path):
     torch.save(build_resnet("resnet18").state_dict(), tmp_path / "a.pth")
     save_file(build_resnet("resnet34").state_dict(), tmp_path / "deeper.safetensors")
     torch.save(subprocess.Popen, tmp_path / "code.pth")
-    assert find_weights(str(tmp_path / "a.pth"), "resnet18").path == str(tmp_path / "a.pth")
+    assert find_weights(str(tmp_path / "a.pth"), PRESETS["quick"]).path == str(tmp_path / "a.pth")
     causes = {"deeper.safetensors": "does not fit", "code.pth": "not a state dict", "x": "no such"}
     for name, cause in causes.items():
         with pytest.raises(InputError, match=cause):
-            find_weights(str(tmp_path / name), "resnet18")
+            find_weights(str(tmp_path / name), PRESETS["quick"])
 
 
 @pytest.mark.slow  # the hub's client tries again for 20 seconds

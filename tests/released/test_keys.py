@@ -1,14 +1,15 @@
 """The names of released work. If one changes, users train again what they already have."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+
+import pytest
 
 from detector.recipe import PRESETS, Recipe
 from detector.train.weights import WeightsFile
 from sweep.plan import distinct
-from sweep.run import main
-from tests.released.make import FLAGS
-from tests.support.executor import dry_run
+from sweep.plan.keys import training_key
+from tests.support.executor import InProcess, dry_run, sweep_here
 from tests.support.plans import dataset_scoring, plan_for
 
 
@@ -17,7 +18,31 @@ def keys(recipe, weights=None, **design):
     return [trial.key for trial in distinct(plan.trials)]
 
 
-def test_training_keys():
+@pytest.fixture
+def as_released(monkeypatch):
+    """The training version and the `quick` of 0.1.0. All else that goes into a name is today's."""
+    monkeypatch.setattr("sweep.plan.keys.TRAINING_VERSION", 2)
+    quick = PRESETS["quick"].changed(
+        pyramid_channels=128,
+        anchor_scale=4,
+        head_width=256,
+        trainable_layers=2,
+        steps=700,
+        optimizer="adamw",
+        backbone_lr_share=0.1,
+    )
+    monkeypatch.setitem(PRESETS, "quick", quick)
+
+
+def test_todays_training_key():
+    (trial,) = plan_for(dataset_scoring(range(8)), "0", PRESETS["quick"]).trials
+    assert (
+        training_key(replace(trial.training, number_type="bfloat16", shake=0.02))
+        == "aa30a7ad719082b3"
+    )
+
+
+def test_training_keys(as_released):
     start = WeightsFile("anywhere", "0" * 32)
     assert keys(PRESETS["paper"], start, budget="epochs") == [
         "a0192ed595f6b868",
@@ -37,7 +62,7 @@ def test_a_splits_fingerprint():
     assert dataset_scoring(range(8)).split_fingerprints["val"] == "ae909be53811b15c"
 
 
-def test_the_default_run_folder(released, monkeypatch):
+def test_the_default_run_folder(released, as_released, monkeypatch):
     monkeypatch.setattr("os.path.realpath", lambda path, **_: str(path))
     folder = dry_run(data="scenes", preset="quick").folder
     assert folder == Path("runs", "scenes-quick-8ae8cc").absolute()
@@ -48,13 +73,10 @@ class LaterRecipe(Recipe):
     mosaic: float = 0.0
 
 
-def test_a_new_recipe_field_renames_nothing_until_it_is_used(
-    workplace, released, monkeypatch, capsys
-):
-    quick = PRESETS["quick"]
-    later, folder = LaterRecipe(**asdict(quick)), dry_run(data="scenes").folder
+def test_a_new_recipe_field_renames_nothing_until_it_is_used(workplace, scenes, monkeypatch):
+    quick, later = PRESETS["quick"], LaterRecipe(**asdict(PRESETS["quick"]))
     assert keys(quick) == keys(later) != keys(later.changed(mosaic=0.5))
+    first = sweep_here(scenes, None, grid="0")
     monkeypatch.setitem(PRESETS, "quick", later)
-    assert dry_run(data="scenes").folder == folder
-    assert main(["--grid=0,20", *FLAGS]) == 0
-    assert "Kept from before: 6 of 6" in capsys.readouterr().err
+    assert sweep_here(scenes, None, executor := InProcess(), grid="0")["best"] == first["best"]
+    assert executor.trained == []

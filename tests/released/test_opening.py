@@ -17,6 +17,7 @@ from sweep.report.__main__ import main as report
 from sweep.run import main as sweep
 from tests.released.make import FLAGS
 from tests.support.exports import check
+from tests.support.files import contents
 
 FRAME = "scenes/test/synthetic_test_0001.jpg"
 
@@ -28,15 +29,6 @@ def read_json(path):
 def read_csv(path):
     with open(path, newline="") as file:
         return list(csv.DictReader(file))
-
-
-def holds(new, old):
-    """Whether `new` has all of `old`'s keys and values. Numbers may differ in their last digits."""
-    if isinstance(old, dict):
-        return all(key in new and holds(new[key], value) for key, value in old.items())
-    if isinstance(old, list):
-        return len(new) == len(old) and all(map(holds, new, old))
-    return new == (pytest.approx(old, rel=1e-6) if isinstance(old, float) else old)
 
 
 def test_the_report_has_the_same_figures_and_frames(released):
@@ -93,27 +85,15 @@ def test_the_blur_index_answers_without_decoding(released, monkeypatch):
     assert blursweep.score_images("scenes/train").scores == wanted
 
 
-def test_the_same_command_trains_nothing_and_concludes_the_same(workplace, released, capsys):
-    old = read_json("run/result.json")
-    trials = {path: path.stat().st_mtime_ns for path in Path("run/trials").rglob("*")}
-    assert sweep(["--grid=0,20", *FLAGS]) == 0
-    assert "Kept from before: 6 of 6" in capsys.readouterr().err
-    assert {path: path.stat().st_mtime_ns for path in Path("run/trials").rglob("*")} == trials
-    for trial in old["trials"]:
-        del trial["mlflow_run_id"]
-    kept = {key: old[key] for key in ("trials", "best", "verdict", "dataset", "tested_models")}
-    assert holds(read_json("run/result.json"), kept)
-    (earlier,) = Path("run/earlier").iterdir()  # since its model applied an unproven threshold
-    assert read_json(earlier / "model/config.json")["blur_threshold"] == 20
-
-
-def test_an_interrupted_training_goes_on_from_its_checkpoint(workplace, released, capsys):
-    old = Path("run/result.json").read_bytes()
-    assert sweep(["--grid=30", *FLAGS, "--seeds=1"]) == 0
-    assert "resumed at step 10 of 100" in capsys.readouterr().err
+def test_a_sweep_into_it_says_why_it_trains_anew_and_loses_nothing(workplace, released, capsys):
+    before = contents("run")
+    assert sweep(["--grid=0", *FLAGS, "--seeds=1", "--rois=8"]) == 0
+    assert "by another version of the training code" in capsys.readouterr().err
     (kept,) = Path("run/earlier").iterdir()
-    assert (kept / "result.json").read_bytes() == old
-    assert report([str(kept)]) == 0
+    after = contents("run") | contents(kept)
+    assert {name for name in before if after.get(name) != before[name]} == {"run.json"}
+    assert report([str(kept)]) == export([str(kept), "--to=kept", "--bt=winner"]) == 0
+    assert blursweep.Detector(kept).config.blur_threshold == 20
 
 
 def test_pictures_can_be_taken_out_of_its_reports(released):

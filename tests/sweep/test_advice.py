@@ -48,7 +48,7 @@ def test_a_laplacian_that_follows_something_else_suggests_motion():
         ({"seeds": 1}, "undecided", "--grid 0,5 --preset quick"),
         ({"grid": "5,10"}, "undecided", "--grid 0,5,10 --preset quick"),
         ({"grid": "0,1"}, "undecided", "--grid 0%:40%:10% --preset quick"),
-        ({"base": 0}, "undecided", "--grid 0,5 --preset quick --steps 700"),
+        ({"base": 0}, "undecided", "--grid 0,5 --preset quick --steps 620"),
         ({"leaked": 12}, "keep_all", "--grid 0,5 --preset quick --resplit"),
     ],
 )

@@ -170,7 +170,7 @@ def test_dropping_mislabelled_blurry_frames_helps(mislabelled, tmp_path):
     result = sweep(mislabelled, tmp_path / "run", grid="0,6", seeds="auto", recipe=LEARNING)
     assert result["trials"][1]["train_images"] == 60
     assert (result["best"]["bt"], result["verdict"]["finding"]) == (6, "helps")
-    assert (result["advice"]["action"], result["advice"]["next"]) == ("drop", None)
+    assert (result["advice"]["action"], result["advice"]["bt"]) == ("drop", 6)
     assert Detector(tmp_path / "run").config.blur_threshold == 6
     export_dataset(tmp_path / "run", tmp_path / "kept")
     assert len(check(tmp_path / "kept").usable().splits["train"]) == 60

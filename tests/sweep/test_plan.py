@@ -80,13 +80,22 @@ def test_budgets():
         assert [trial.training.recipe.warmup_steps for trial in trials] == [500, 500]
 
 
+def recipe_for(images, **flags):
+    sweep = Sweep(data="frames", recipe=RecipeFlags(weights="none", **flags))
+    train = dataset_scoring([0]).splits["train"] * images
+    return make_recipes(sweep, train, lambda: False).variants[0].recipe
+
+
 @pytest.mark.parametrize(
-    ("images", "asked", "steps"), [(1400, None, 700), (50_000, None, 25_000), (50_000, 9, 9)]
+    ("images", "asked", "steps"), [(1200, None, 620), (50_000, None, 25_000), (50_000, 9, 9)]
 )
 def test_by_default_every_frame_is_seen_twice(images, asked, steps):
-    recipe = RecipeFlags(weights="none", steps=asked)
-    (variant,) = make_recipes(Sweep(data="frames", recipe=recipe), images, lambda: False).variants
-    assert variant.recipe.steps == steps
+    assert recipe_for(images, steps=asked).steps == steps
+
+
+def test_quicks_anchors_shrink_for_small_boxes_unless_they_are_given():
+    flags = [{}, {"image_size": 48}, {"image_size": 48, "anchor_scale": 6}]
+    assert [recipe_for(9, **given).anchor_scale for given in flags] == [6, 4, 6]
 
 
 def test_five_thresholds_take_eleven_trainings_and_the_baselines_seeds_need_not_wait():

@@ -76,7 +76,9 @@ class Tracker:
             tags = {**parent.tags, "verdict": verdict.finding, "best_bt": best.bt}
             tags |= {"best_arm": best.arm, "best_measure": best.measure}
             command = f"To sharpen the answer:\n\n    {advice.next}" if advice.next else ""
-            note = f"{advice.sentence}\n\n{verdict.sentence}\n\n{command}".strip()
+            note = (
+                f"{_as_text(advice.sentence)}\n\n{_as_text(verdict.sentence)}\n\n{command}".strip()
+            )
             tags |= {"advice": advice.action, "mlflow.note.content": note[:5000]}
             parent = parent._replace(
                 status="FINISHED", metrics=metrics, tags=tags, upload=self._upload
@@ -171,6 +173,11 @@ def _named(split: str, metrics: Metrics) -> dict[str, float]:
     by_class = {f"{split}/class_ap/{_safe(name)}": ap for name, ap in metrics["per_class"].items()}
     summaries = {"ap": metrics["ap"], "ap50": metrics["ap50"], "ap75": metrics["ap75"]}
     return {f"{split}/{name}": value for name, value in summaries.items()} | by_class
+
+
+def _as_text(sentence: str) -> str:
+    """MLflow shows a note as Markdown, and a measure's name is the user's."""
+    return re.sub(r"[\\`*_~\[\]<>]", r"\\\g<0>", sentence)
 
 
 def _safe(name: str) -> str:

@@ -18,6 +18,7 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import ASHAScheduler
 
 from blur.support.memory import keep_freed_memory
+from blur.support.parallel import Aside
 from detector.train.training import NINTHS
 from sweep.trials.job import Job, Update
 from sweep.trials.node_files import NodeFiles
@@ -72,9 +73,13 @@ def _run_one(
         if update.val_ap is not None and update.history:
             ninths = round(NINTHS * update.history.step / job.training.steps)
             metrics |= {"val_ap": update.val_ap, "ninths": ninths}
-        tune.report(metrics)
+        sender.start(tune.report, metrics)  # which waits for the driver
+        if "val_ap" in metrics:  # and may end the trial here
+            sender.wait()
 
-    work(job, files, report)
+    with Aside() as sender:
+        work(job, files, report)
+        sender.wait()
 
 
 class _Asha(ASHAScheduler):

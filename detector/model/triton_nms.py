@@ -1,0 +1,56 @@
+"""Exact NMS in two Triton kernels: all overlaps as bits, and then one walk down each row."""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+
+def run(boxes: Tensor, usable: Tensor, threshold: float) -> Tensor:
+    rows, count = usable.shape
+    words = triton.cdiv(count, 32)
+    rivals = torch.empty((rows, count, words), dtype=torch.int32, device=boxes.device)
+    left = usable.to(torch.int32).contiguous()
+    mark_rivals[words, words, rows](boxes.contiguous(), rivals, count, words, threshold)
+    walk[(rows,)](rivals, left, count, words, WORDS=triton.next_power_of_2(words), num_warps=1)
+    return left.bool()
+
+
+@triton.jit
+def _corners(boxes, places, count):
+    at, inside = boxes + 4 * places, places < count
+    return (
+        tl.load(at, inside, 0.0),
+        tl.load(at + 1, inside, 0.0),
+        tl.load(at + 2, inside, 0.0),
+        tl.load(at + 3, inside, 0.0),
+    )
+
+
+@triton.jit
+def mark_rivals(boxes, rivals, count, words, threshold):
+    """For 32 boxes, one word each: which of 32 others come later and overlap it too much."""
+    word, before = tl.program_id(1), tl.program_id(2).to(tl.int64) * count
+    bits = tl.arange(0, 32)
+    ours, theirs = 32 * tl.program_id(0) + bits, 32 * word + bits
+    left, top, right, bottom = _corners(boxes + 4 * before, ours[:, None], count)
+    x1, y1, x2, y2 = _corners(boxes + 4 * before, theirs[None, :], count)
+    shared = tl.maximum(tl.minimum(right, x2) - tl.maximum(left, x1), 0.0)
+    shared *= tl.maximum(tl.minimum(bottom, y2) - tl.maximum(top, y1), 0.0)
+    union = (right - left) * (bottom - top) + (x2 - x1) * (y2 - y1) - shared
+    is_rival = (shared > threshold * union) & (theirs[None, :] > ours[:, None])
+    packed = tl.sum(is_rival.to(tl.int32) << bits[None, :], axis=1)
+    tl.store(rivals + (before + ours) * words + word, packed, ours < count)
+
+
+@triton.jit
+def walk(rivals, left, count, words, WORDS: tl.constexpr):
+    """Each box that is still there strikes out its rivals."""
+    before, columns = tl.program_id(0).to(tl.int64) * count, tl.arange(0, WORDS)
+    struck = tl.zeros([WORDS], tl.int32)
+    for box in range(count):
+        own = tl.load(rivals + (before + box) * words + columns, columns < words, 0)
+        is_struck = (tl.sum(tl.where(columns == box // 32, struck, 0)) >> (box % 32)) & 1
+        stays = tl.load(left + before + box) * (1 - is_struck)
+        struck |= own * stays
+        tl.store(left + before + box, stays)
