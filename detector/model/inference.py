@@ -14,6 +14,7 @@ from detector.model.network import Network
 from detector.model.trusting import adopt_kernels
 
 Tag = TypeVar("Tag")
+_PIXELS_AT_ONCE = 1 << 20
 
 
 class Resized(NamedTuple):
@@ -53,8 +54,9 @@ def detect_frames(
     micro_batch: int,
     threads: int = 1,
 ) -> list[CocoResult]:
-    """COCO results for a split. With no gradients to keep, several micro-batches fit at once."""
-    batch_size = 4 * micro_batch
+    """COCO results for a split. Small frames go in several micro-batches at once."""
+    fitting = _PIXELS_AT_ONCE // network.shape.image_size**2
+    batch_size = max(micro_batch, min(4 * micro_batch, fitting))
     images = map_ahead(
         lambda f: (f.id, Resized(load(f), f.width, f.height)), frames, threads=threads
     )

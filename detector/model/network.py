@@ -26,7 +26,7 @@ class Network:
         self.device = next(model.parameters()).device
         if self.device.type == "cpu":
             self.kernels = Kernels(cpu_kernels.conv_relu)
-        self._shape, self._resnet = shape, FoldedResNet(model.backbone.body, dtype)
+        self.shape, self._resnet = shape, FoldedResNet(model.backbone.body, dtype)
         self._layouts: dict[Canvas, Layout] = {}
         self._mean = 255 * torch.tensor(model.transform.image_mean, device=self.device)
         self._std = 255 * torch.tensor(model.transform.image_std, device=self.device)
@@ -34,14 +34,14 @@ class Network:
     def draw_lots(self, batch: Batch, generator: torch.Generator | None = None) -> Tensor:
         """All of the chance in `losses`: a number for each anchor, proposal and labelled box."""
         images, slots = batch.labels.shape
-        count = len(self._layout(batch).anchors) + 2 * self._shape.proposals + slots
+        count = len(self._layout(batch).anchors) + 2 * self.shape.proposals + slots
         return torch.rand((images, count), generator=generator, device=self.device)
 
     def losses(self, batch: Batch, lots: Tensor) -> Tensor:
         """torchvision's four. No shape depends on the data, and nothing is read back."""
         levels, layout = self.features(batch), self._layout(batch)
         table, anchors = as_table(levels), len(layout.anchors)
-        proposals = self.propose(batch, levels, 2 * self._shape.proposals)
+        proposals = self.propose(batch, levels, 2 * self.shape.proposals)
         first = proposal_losses(self.model.rpn, table, layout, batch, lots[:, :anchors])
         heads = self.model.roi_heads
         second = region_losses(heads, table, layout, proposals, batch, lots[:, anchors:])
@@ -51,7 +51,7 @@ class Network:
     def detect(self, batch: Batch) -> Found:
         with _without_tf32():
             levels = self.features(batch)
-            proposals = self.propose(batch, levels, self._shape.proposals)
+            proposals = self.propose(batch, levels, self.shape.proposals)
             heads, layout = self.model.roi_heads, self._layout(batch)
             return find(heads, as_table(levels), layout, proposals, batch.limits, self.kernels)
 
@@ -68,7 +68,7 @@ class Network:
 
     def _layout(self, batch: Batch) -> Layout:
         if (canvas := batch.canvas) not in self._layouts:
-            self._layouts[canvas] = lay_out(self.model, canvas, self._shape.strides, self.device)
+            self._layouts[canvas] = lay_out(self.model, canvas, self.shape.strides, self.device)
         return self._layouts[canvas]
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils import serialization
 
 from detector.model.batch import Batch, Sample
 from detector.model.build import build_model, start_from
@@ -105,7 +106,9 @@ class Trainer:
             **self._optimizer.state_dict(),
         }
         buffer = io.BytesIO()
-        torch.save(state, buffer)
+        # torch's own checksum takes most of the time, and a checkpoint's file has one already.
+        with serialization.config.patch("save.compute_crc32", False):
+            torch.save(state, buffer)
         return buffer.getvalue()
 
     def restore(self, snapshot: bytes) -> None:
