@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils import serialization
+from torch.utils.serialization.config import patch  # type: ignore[attr-defined]
 
 from detector.model.batch import Batch, Sample
 from detector.model.build import build_model, start_from
@@ -107,7 +107,7 @@ class Trainer:
         }
         buffer = io.BytesIO()
         # torch's own checksum takes most of the time, and a checkpoint's file has one already.
-        with serialization.config.patch("save.compute_crc32", False):
+        with patch("save.compute_crc32", False):
             torch.save(state, buffer)
         return buffer.getvalue()
 
