@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from detector.train.training import Curve
-from sweep.outputs.comparisons import Comparison
+from sweep.outputs.comparisons import Comparison, winning_cells
 from sweep.outputs.result import Result
 
 Point = tuple[float, float]
@@ -86,7 +86,8 @@ def ap_chart(result: Result, comparison: Comparison) -> Chart:
         for c in result.verdict.candidates
         if (c.arm, c.measure, c.bt) in places
     }
-    aps = [ap for cell in comparison.cells + comparison.controls for ap in cell.aps]
+    # Those of every comparison, so that all charts share about one scale.
+    aps = [ap for cell in winning_cells(result) for ap in cell.aps]
     ticks = [
         (places[arm.identity[:3]], f"{arm.bt:.4g}" if measure else comparison.heading(arm))
         for arm in arms
@@ -96,7 +97,7 @@ def ap_chart(result: Result, comparison: Comparison) -> Chart:
         x_label=f"blur threshold (BT){comparison.aside}" if measure else "remedy",
         y_label="validation AP",
         x_range=_padded(list(places.values())),
-        y_range=_padded([*aps, *(end for ends in intervals.values() for end in ends)] or [0]),
+        y_range=_padded([*aps, *(end for ends in intervals.values() for end in ends)]),
         x_ticks=ticks[:: math.ceil(len(ticks) / 12)],
     )
     for x, (low, high) in intervals.items():
