@@ -2,13 +2,11 @@
 
 from pathlib import Path
 
-import cv2
-import numpy as np
 from safetensors.torch import save
 
+from benchmarks.frames import write_jpegs
 from benchmarks.measuring import python, show
 from blur.support.files import write_bytes
-from detector.data.synthetic import scene
 from detector.model.build import build_model, start_from
 from detector.recipe import PRESETS, Architecture
 from detector.serve.model_folder import ModelConfig, model_files
@@ -48,12 +46,7 @@ def write_untrained_model(folder: Path, shape: Architecture) -> None:
 
 def run(folder: Path) -> None:
     write_untrained_model(folder / "model", PRESETS["quick"].architecture)
-    (folder / "frames").mkdir()
-    random = np.random.default_rng(0)
-    grain = random.integers(0, 6, (1944, 2592, 1), np.uint8).repeat(3, axis=2)
-    for number in range(_FRAMES):
-        pixels = cv2.add(cv2.resize(scene(random)[0], (2592, 1944)), grain)
-        cv2.imwrite(str(folder / f"frames/{number}.jpg"), pixels, [cv2.IMWRITE_JPEG_QUALITY, 85])
+    write_jpegs(folder / "frames", _FRAMES, 2592, 1944)
     stock = python("-c", _STOCK_LOOP, folder=folder)
     ours = python("-mdetector.predict", "model", "frames", "--out=found", folder=folder)
     show(

@@ -4,11 +4,8 @@ import shutil
 from pathlib import Path
 from statistics import median
 
-import cv2
-import numpy as np
-
+from benchmarks.frames import write_jpegs
 from benchmarks.measuring import python, show
-from detector.data.synthetic import scene
 
 _FRAMES = 1000
 _USUAL_LOOP = """
@@ -29,12 +26,7 @@ _LISTING = "import os; print(*(entry.stat() for entry in os.scandir('frames')))"
 
 
 def run(folder: Path) -> None:
-    (folder / "frames").mkdir()
-    random = np.random.default_rng(0)
-    grain = random.integers(0, 6, (1200, 1600, 1), np.uint8).repeat(3, axis=2)
-    for number in range(_FRAMES):
-        pixels = cv2.add(cv2.resize(scene(random)[0], (1600, 1200)), grain)
-        cv2.imwrite(str(folder / f"frames/{number}.jpg"), pixels, [cv2.IMWRITE_JPEG_QUALITY, 85])
+    write_jpegs(folder / "frames", _FRAMES, 1600, 1200)
     size = median(path.stat().st_size for path in (folder / "frames").iterdir())
     print(f"{_FRAMES} synthetic 1600×1200 JPEGs of {size / 1000:.0f} kB; medians of three rounds")
 

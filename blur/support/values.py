@@ -37,10 +37,8 @@ def check_fields(options: Any) -> None:
 
 
 def check_value(name: str, value: object, kind: Any) -> None:
-    if get_origin(kind) in (
-        Union,
-        UnionType,
-    ):  # a type, and then None or a word that may replace it
+    # A union is a type, and then None or a word that may replace it.
+    if get_origin(kind) in (Union, UnionType):
         kind, *others = get_args(kind)
         if any(
             value is None if other is NoneType else value in get_args(other) for other in others

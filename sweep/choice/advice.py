@@ -105,7 +105,7 @@ def _what_to_do(evidence: Evidence) -> str:
 def _leaders_change(evidence: Evidence) -> tuple[str, str]:
     """As an order, and as a phrase."""
     leader = evidence.verdict.leader
-    trial = next(t for t in evidence.trials if t.identity._replace(varied=()) == leader)
+    trial = next(t for t in evidence.trials if t.identity.in_any_recipe == leader)
     if trial.arm == "augmented":
         trails = f"with trails of up to {trial.shake:.1%} of a frame's shorter side"
         order = f"Keep all of your frames, and blur half of them at random while training, {trails}"

@@ -35,6 +35,10 @@ class Candidate(Struct, frozen=True):
     low: float
     high: float
 
+    @property
+    def identity(self) -> Identity:
+        return Identity(self.arm, self.measure, self.bt)
+
 
 class Verdict(Struct, frozen=True, omit_defaults=True):
     finding: Finding

@@ -1,6 +1,6 @@
 """Opening a finished run from its folder alone, whichever release wrote it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
@@ -48,8 +48,8 @@ class Finished(NamedTuple):
 
     def cell(self, identity: Identity) -> Cell:
         """In the winning recipe."""
-        cells = {cell.first.identity[:3]: cell for cell in winning_cells(self.result)}
-        return cells[identity[:3]]
+        cells = {cell.first.identity.in_any_recipe: cell for cell in winning_cells(self.result)}
+        return cells[identity.in_any_recipe]
 
     def kept_at(self, measure: str, bt: float) -> set[str]:
         """The training frames of the sweep's own arm with this threshold, or else of a new one."""
@@ -80,7 +80,7 @@ def open_finished(path: Path, images: Path | None = None) -> Finished:
     with reading(file, AGAIN):
         selection = stored_selections(folder)
         if is_first_format:
-            document, selection = _from_format_1(document, dataset)
+            document, selection = _from_format_1(document, dataset, scored)
         result = msgspec.convert(document, Result)
         assert result.best and result.verdict and result.advice
     restored = None
@@ -94,10 +94,11 @@ def open_finished(path: Path, images: Path | None = None) -> Finished:
     return finished
 
 
-def _from_format_1(old: dict[str, Any], dataset: Dataset) -> tuple[dict[str, Any], Selections]:
+def _from_format_1(
+    old: dict[str, Any], dataset: Dataset, scores: Sequence[Scores]
+) -> tuple[dict[str, Any], Selections]:
     """It stored no role, selection or advice, and its warm-up as asked for and not as used."""
     grid = Grid(tuple(Decimal(trial["bt"]) for trial in old["trials"]), in_percent=False)
-    scores = score_frames(dataset)
     arms = {(arm.kind, arm.bt): arm for arm in make_arms(dataset, scores, grid, control=True)}
     trials = [
         t | {"role": arms[t["arm"], t["bt"]].role, "measure": LAPLACIAN} for t in old["trials"]

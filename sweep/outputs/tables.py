@@ -41,8 +41,8 @@ def validation_table(result: Result, comparison: Comparison) -> Table:
         add_row(f"AP, seed {trial.seed}", [trial])
     for cell in comparison.controls:
         add_row("AP, random control", cell.trials)
-    arms = {cell.first.identity[:3] for cell in cells}
-    for cell in cells_of(t for t in result.trials if t.varied and t.identity[:3] in arms):
+    arms = {cell.first.identity.in_any_recipe for cell in cells}
+    for cell in cells_of(t for t in result.trials if t.varied and t.identity.in_any_recipe in arms):
         varied = ", ".join(f"{name}={value}" for name, value in cell.first.varied.items())
         add_row(f"AP with {varied}", cell.trials)
     of_seeds = "" if seeds == [1] else f", the mean of {' or '.join(map(str, seeds))} seeds"

@@ -31,6 +31,10 @@ class Identity(NamedTuple):
     varied: tuple[tuple[str, Any], ...] = ()
 
     @property
+    def in_any_recipe(self) -> "Identity":
+        return self._replace(varied=())
+
+    @property
     def is_remedy(self) -> bool:
         """A remedy has no threshold. It carries 0, and the sweep's first measure."""
         return self.kind not in ("filtered", "control")

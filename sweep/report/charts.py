@@ -79,17 +79,20 @@ def ap_chart(result: Result, comparison: Comparison) -> Chart:
     """AP against BT, or by remedy: each seed, their mean, the control, and each gain's interval."""
     assert result.best and result.verdict
     measure, arms = comparison.measure, [cell.first for cell in comparison.cells]
-    places = {arm.identity[:3]: arm.bt if measure else n for n, arm in enumerate(arms)}
+    places = {arm.identity.in_any_recipe: arm.bt if measure else n for n, arm in enumerate(arms)}
     baseline = next((c.mean for c in comparison.cells if c.first.role == "baseline" and c.aps), 0)
     intervals = {
-        places[c.arm, c.measure, c.bt]: (baseline + c.low, baseline + c.high)
+        places[c.identity]: (baseline + c.low, baseline + c.high)
         for c in result.verdict.candidates
-        if (c.arm, c.measure, c.bt) in places
+        if c.identity in places
     }
     # Those of every comparison, so that all charts share about one scale.
     aps = [ap for cell in winning_cells(result) for ap in cell.aps]
     ticks = [
-        (places[arm.identity[:3]], f"{arm.bt:.4g}" if measure else comparison.heading(arm))
+        (
+            places[arm.identity.in_any_recipe],
+            f"{arm.bt:.4g}" if measure else comparison.heading(arm),
+        )
         for arm in arms
     ]
     chart = Chart(
@@ -112,7 +115,9 @@ def ap_chart(result: Result, comparison: Comparison) -> Chart:
         (comparison.controls, _CONTROL, "control", nudge),
         (comparison.cells, _INK, "filtered" if measure else "remedy", 0),
     ):
-        placed = [(places[c.first.identity.controlled[:3]] + shift, c) for c in cells if c.aps]
+        placed = [
+            (places[c.first.identity.controlled.in_any_recipe] + shift, c) for c in cells if c.aps
+        ]
         if placed and measure:
             chart.add("line", [(x, c.mean) for x, c in placed], colour, name, f"{name}, mean")
         for x, cell in placed:
