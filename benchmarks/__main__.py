@@ -7,6 +7,7 @@ from pathlib import Path
 from benchmarks import (
     calibration,
     demo,
+    evaluation,
     gpu,
     measures,
     predicting,
@@ -26,6 +27,7 @@ BENCHMARKS = {
     "scale": scale.run,
     "stream": scale.run_predict,
     "predict": predicting.run,
+    "evaluation": evaluation.run,
     "demo": demo.run,
     "calibration": calibration.run,
     "sharing": sweeps.run_sharing,

@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from detector.data.dataset import Box, Dataset, Frame
 from detector.metrics.coco import Metrics
-from detector.metrics.matches import IOU_LEVELS, Matches
+from detector.metrics.matches import Matches
 from detector.recipe import PRESETS
 from sweep.choice.verdict import Verdict, judge
 from sweep.choice.winner import finalists
@@ -53,13 +53,6 @@ WORLDS = {
     "ten candidates, 12 scenes of 20": World(NO_EFFECT + _SIX_MORE, 240, 12),
     "ten candidates, the paper's effect among them": World(PAPERS_EFFECT + _SIX_MORE),
 }
-
-
-class _AtOneIou(Matches):
-    """The same AP as ten alike rows of hits would give, for a tenth of the work."""
-
-    def ap(self, weights: NDArray[np.int32]) -> NDArray[np.float64]:
-        return IOU_LEVELS * super().ap(weights)
 
 
 def simulate(world: World, runs: int) -> dict[str, float]:
@@ -108,10 +101,11 @@ def _sweep(world: World, plan: Plan, random: np.random.Generator) -> Verdict:
         scenes = arms_scenes[arm] if world.scenes_sway == "arms" else by_scene()
         rate = _HIT_RATE + world.effects[arm] / 100 + random.normal(0, _SEED_NOISE) + scenes
         hardness = _SHARES @ [for_all, for_arms[arm], random.normal(size=count)]
-        found = np.flatnonzero(hardness < ndtri(rate.clip(0, 1))).astype(np.int32)
-        hits = np.ones((1, len(found)), bool)
-        matches[trial.key] = _AtOneIou(
-            boxes=np.ones((count, 1), np.int32),
+        found = np.flatnonzero(hardness < ndtri(rate.clip(0, 1)))
+        hits = np.ones((1, len(found)), bool)  # one IoU stands for all
+        matches[trial.key] = Matches(
+            box_frames=np.arange(count),
+            box_classes=np.zeros(count, np.intp),
             frames=found,
             classes=np.zeros_like(found),
             scores=np.ones(len(found)),

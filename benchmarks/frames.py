@@ -5,13 +5,22 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from blur.support.files import digest_of
+from blur.support.parallel import map_ahead
+from detector.data.dataset import Box, Frame, Frames
 from detector.data.synthetic import scene
 
 
-def write_jpegs(folder: Path, count: int, width: int, height: int) -> None:
+def write_jpegs(folder: Path, count: int, width: int, height: int) -> Frames:
     folder.mkdir()
-    random = np.random.default_rng(0)
-    grain = random.integers(0, 6, (height, width, 1), np.uint8).repeat(3, axis=2)
-    for number in range(count):
-        pixels = cv2.add(cv2.resize(scene(random)[0], (width, height)), grain)
-        cv2.imwrite(str(folder / f"{number}.jpg"), pixels, [cv2.IMWRITE_JPEG_QUALITY, 85])
+    grain = np.random.default_rng(0).integers(0, 6, (height, width, 1), np.uint8).repeat(3, axis=2)
+
+    def write(number: int) -> Frame:
+        small, boxes = scene(np.random.default_rng([1, number]))
+        path, pixels = folder / f"{number}.jpg", cv2.add(cv2.resize(small, (width, height)), grain)
+        cv2.imwrite(str(path), pixels, [cv2.IMWRITE_JPEG_QUALITY, 85])
+        scales = np.array([width / small.shape[1], height / small.shape[0]] * 2)
+        grown = tuple(Box(box.name, *(scales * box[1:5]).tolist()) for box in boxes)
+        return Frame(number, path.name, width, height, digest_of(path.read_bytes()), 0, grown)
+
+    return tuple(map_ahead(write, range(count)))

@@ -16,7 +16,9 @@ from detector.model import gpu_kernels
 from detector.model.batch import collate
 from detector.model.build import build_model, build_resnet, start_from
 from detector.model.kernels import Kernels
+from detector.model.layout import lay_out
 from detector.model.network import Network
+from detector.model.pooling import taps_of
 from detector.model.resnet import FoldedResNet
 from detector.recipe import PRESETS
 from detector.train.trainer import Trainer
@@ -87,7 +89,7 @@ def mixed_precision_learns_and_restores(device: torch.device) -> None:
     losses = [float(loss) for loss in first.train([batch] * 30, steps=30, micro_batch=2)]
     assert np.mean(losses[-5:]) < 0.6 * losses[0]
     assert not first.doubts, first.doubts
-    second.restore(first.snapshot())
+    second.restore(first.snapshot()())
     torch.testing.assert_close(second.model.state_dict(), first.model.state_dict(), atol=0, rtol=0)
 
 
@@ -103,8 +105,24 @@ def the_nms_kernel_is_torchvisions(device: torch.device) -> None:
             assert gpu_kernels.suppress(boxes, usable, threshold).equal(plain)
 
 
+def the_pooling_kernel_is_the_plain_one(device: torch.device) -> None:
+    """On a CPU, this needs Triton's interpreter."""
+    torch.manual_seed(0)
+    shape = _SMALL.changed(finest_level=2, anchor_scale=2)
+    layout = lay_out(build_model(shape, 1), (64, 96), shape.strides, device)
+    for channels, count in ((8, 9), *[(200, 700)] * (device.type == "cuda")):
+        table = torch.randn(2 * len(layout.anchors) // 3, channels, device=device).requires_grad_()
+        # Some overhang the image, and some are thinner than a cell.
+        starts, sizes = torch.rand(2, 2, count, 2, device=device)
+        starts = starts * 80 - 10
+        taps = taps_of(torch.cat([starts, starts + sizes**2 * 100], 2), layout, 56)
+        ours, plain = (kernels.pool(table, layout, taps) for kernels in (gpu_kernels, Kernels()))
+        assert_same_with_gradients([ours], [plain], [table])
+
+
 CHECKS = (
     folded_resnets_are_torchvisions,
     losses_and_detections_are_torchvisions,
     mixed_precision_learns_and_restores,
 )
+TRITON_CHECKS = the_nms_kernel_is_torchvisions, the_pooling_kernel_is_the_plain_one

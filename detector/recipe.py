@@ -18,6 +18,7 @@ Resize = Literal["always", "shrink"]
 TRAINING_VERSION = 3
 POOLED_SIZE = 7
 SAMPLES_PER_BIN = 2
+USUAL_DETECTIONS, MOST_DETECTIONS = 100, 10_000
 
 # The learning rate, which for SGD is per image of a batch, and the weight decay.
 _USUAL = {"sgd": (0.02 / 16, 1e-4), "adamw": (1e-3, 0.05), "muon": (1e-3, 0.05)}
@@ -35,6 +36,7 @@ _RANGES = {
     "batch_size": (1, 4096),
     "lr": (1e-12, 1e12),
     "backbone_lr_share": (0, 1),
+    "backbone_every": (1, 1000),
     "weight_decay": (0, 1),
     "max_grad_norm": (0, 1e12),
     "warmup_steps": (0, 1e8),
@@ -71,6 +73,14 @@ class Architecture:
         """Of the pyramid's levels that RoIs are pooled from."""
         return [2**level for level in range(self.finest_level, 6)]
 
+    def room_for(self, boxes: int) -> tuple[int, int]:
+        """The proposals and detections for a frame, where the fullest holds so many `boxes`."""
+        proposals, detections = (
+            usual if boxes <= usual else min(2 * boxes, MOST_DETECTIONS)
+            for usual in (self.proposals, USUAL_DETECTIONS)
+        )
+        return proposals, detections
+
     def scale_for(self, width: int, height: int) -> float:
         """The factor by which an image is resized before the model sees it."""
         scale = min(self.image_size / min(width, height), self.longest_side / max(width, height))
@@ -97,6 +107,7 @@ class Recipe(Architecture):
     optimizer: Optimizer = "sgd"
     lr: float = 0.08
     backbone_lr_share: float = 1.0
+    backbone_every: int = 1
     weight_decay: float = 1e-4
     max_grad_norm: float = 0.0
     warmup_steps: int = 1000
@@ -125,7 +136,7 @@ class Recipe(Architecture):
         if "epochs" in changes or "steps" in changes:
             implied |= {"epochs": None, "steps": None}
         if changes.get("weights") == "none":
-            implied |= {"trainable_layers": 5, "backbone_lr_share": 1.0}
+            implied |= {"trainable_layers": 5, "backbone_lr_share": 1.0, "backbone_every": 1}
         recipe = replace(self, **implied | changes)
         if recipe.optimizer != self.optimizer:
             lr, decay = _USUAL[recipe.optimizer]

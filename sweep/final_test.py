@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from blur.measures import LAPLACIAN
 from blur.support.errors import WorkError
-from detector.data.dataset import Dataset, Frames
+from detector.data.dataset import Dataset, Frames, most_boxes
 from detector.metrics.coco import Metrics
 from detector.metrics.matches import Matches
 from detector.metrics.presence import (
@@ -123,6 +123,7 @@ def model_of(
         synthetic=dataset.synthetic,
         measure=scores.of_new_frames or LAPLACIAN,
         restored=best.arm == "restored",
+        most_boxes=max(map(most_boxes, dataset.splits.values())),
     )
     return model_files(config, folder.records(best.training, dataset).weights())
 

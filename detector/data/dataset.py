@@ -101,3 +101,7 @@ def tally(frames: Frames, classes: Iterable[str]) -> tuple[int, int, dict[str, i
 
 def count_boxes(frames: Iterable[Frame]) -> Counter[str]:
     return Counter(box.name for frame in frames for box in frame.boxes if not box.crowd)
+
+
+def most_boxes(frames: Iterable[Frame]) -> int:
+    return max((len(frame.objects) for frame in frames), default=0)

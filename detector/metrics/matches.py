@@ -1,25 +1,29 @@
 """Detections matched to boxes once, so that AP can be had for any weighting of the frames."""
 
 import io
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-IOU_LEVELS = 10
-_RECALL_LEVELS = np.linspace(0, 1, 101)
-_CELLS_AT_ONCE = 1 << 22
+IOU_LEVELS = np.linspace(0.5, 0.95, 10)
+_RECALL_STEPS = 100
+_CELLS_AT_ONCE = 1 << 20
+Places = NDArray[np.intp]
+Weights = NDArray[np.int32]
+Values = NDArray[np.float64]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Matches:
-    """All arrays but `boxes` run over the detections, from the highest score down."""
+    """Two arrays run over the labelled boxes, and the rest over the detections, best first."""
 
-    boxes: NDArray[np.int32]
-    """How many boxes each frame has of each class."""
-    frames: NDArray[np.int32]
-    classes: NDArray[np.int32]
-    scores: NDArray[np.float64]
+    box_frames: Places
+    box_classes: Places
+    frames: Places
+    classes: Places
+    scores: Values
     hits: NDArray[np.bool_]
     """One row for each IoU from 0.5 to 0.95."""
     ignored: NDArray[np.bool_]
@@ -32,42 +36,58 @@ class Matches:
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Matches":
-        return cls(**np.load(io.BytesIO(data)))
+        arrays = dict(np.load(io.BytesIO(data)))
+        if (counts := arrays.pop("boxes", None)) is not None:  # format 1: by frame and class
+            places = np.repeat(counts.nonzero(), counts[counts > 0], axis=1)
+            arrays["box_frames"], arrays["box_classes"] = places
+        return cls(**arrays)
 
     def only_in(self, looked_at: NDArray[np.bool_]) -> "Matches":
         """As if the other frames had been skipped, and so all of their boxes missed."""
-        kept = looked_at[self.frames]
-        arrays = {name: array[..., kept] for name, array in vars(self).items() if name != "boxes"}
-        return Matches(boxes=self.boxes, **arrays)
+        kept, names = looked_at[self.frames], ("frames", "classes", "scores", "hits", "ignored")
+        return replace(self, **{name: getattr(self, name)[..., kept] for name in names})
 
-    def ap(self, weights: NDArray[np.int32]) -> NDArray[np.float64]:
+    def ap(self, weights: Weights) -> Values:
         """AP for each row of `weights`, which says how often each frame counts. NaN with no box."""
-        total, classes = np.zeros(len(weights)), np.zeros(len(weights))
-        for column in np.flatnonzero(self.boxes.any(axis=0)):
-            own = np.flatnonzero(self.classes == column)
-            boxes = weights @ self.boxes[:, column]
-            rows = max(1, _CELLS_AT_ONCE // max(1, len(own)))
-            for part in (slice(start, start + rows) for start in range(0, len(weights), rows)):
-                total[part] += self._class_ap(own, weights[part], boxes[part])
-            classes += boxes > 0
-        return 100 * total / np.where(classes > 0, classes, np.nan)
+        total, classes = np.zeros((2, len(weights)))
+        for _, aps in self.class_aps(weights):
+            total += np.nan_to_num(aps.mean(axis=0))
+            classes += np.isfinite(aps[0])
+        return total / np.where(classes > 0, classes, np.nan)
 
-    def _class_ap(
-        self, own: NDArray[np.intp], weights: NDArray[np.int32], boxes: NDArray[np.int32]
-    ) -> NDArray[np.float64]:
-        counts = weights[:, self.frames[own]]
-        all_so_far = counts.cumsum(axis=1)
-        total = np.zeros(len(weights))
+    def class_aps(self, weights: Weights) -> Iterator[tuple[int, Values]]:
+        """For each class that has a box: its AP by IoU and by row of `weights`, or NaN."""
+        by_frame, found = np.ascontiguousarray(weights.T), _places_of(self.classes)
+        for column, boxes in _places_of(self.box_classes).items():
+            own = found.get(column, boxes[:0])
+            at_once = max(1, _CELLS_AT_ONCE // max(len(own), len(boxes)))
+            parts = (by_frame[:, n : n + at_once] for n in range(0, len(weights), at_once))
+            yield column, np.hstack([self._class_aps(own, boxes, part) for part in parts])
+
+    def _class_aps(self, own: Places, boxes: Places, by_frame: Weights) -> Values:
+        wanted, counts = by_frame[self.box_frames[boxes]].sum(axis=0), by_frame[self.frames[own]]
+        # Most detections are wrong at every IoU, and count only in the running total.
+        matched = np.flatnonzero((self.hits[:, own] | self.ignored[:, own]).any(axis=0))
+        so_far, counts = counts.cumsum(axis=0, dtype=np.int32)[matched], counts[matched]
+        own, sums = own[matched], []
         for hits, ignored in zip(self.hits[:, own], self.ignored[:, own], strict=True):
-            judged = all_so_far[:, hits]
+            judged = so_far[hits]
             if ignored.any():
-                judged = judged - (counts * ignored).cumsum(axis=1)[:, hits]
-            # Recall moves only at a hit, and precision peaks only there.
-            right = counts[:, hits].cumsum(axis=1)
-            precision = right / np.maximum(judged, 1)
-            envelope = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
-            reached = np.searchsorted(
-                _RECALL_LEVELS, right / np.maximum(boxes, 1)[:, None], "right"
-            )
-            total += (envelope * np.diff(reached, axis=1, prepend=0)).sum(axis=1)
-        return total / (IOU_LEVELS * len(_RECALL_LEVELS))
+                judged = judged - (counts * ignored[:, None]).cumsum(axis=0)[hits]
+            sums.append(_precision_sum(counts[hits].cumsum(axis=0), judged, np.maximum(wanted, 1)))
+        return np.where(wanted > 0, 100 * np.array(sums) / (_RECALL_STEPS + 1), np.nan)
+
+
+def _precision_sum(right: Places, judged: Weights, wanted: Places) -> Values:
+    """Over COCO's levels of recall. Recall moves only at a hit, and precision peaks only there."""
+    envelope = np.maximum.accumulate((right / np.maximum(judged, 1))[::-1])[::-1]
+    recall = right / wanted
+    nearest = np.rint(_RECALL_STEPS * recall)
+    reached = nearest + (nearest * (1 / _RECALL_STEPS) <= recall)  # rounded as COCO's levels are
+    return np.einsum("hr,hr->r", envelope, np.diff(reached, axis=0, prepend=0))
+
+
+def _places_of(values: Places) -> dict[int, Places]:
+    order = values.argsort(kind="stable")
+    kinds, firsts = np.unique(values[order], return_index=True)
+    return dict(zip(kinds.tolist(), np.split(order, firsts)[1:], strict=True))

@@ -57,7 +57,7 @@ def figures_at(
 def _calls(frames: Sequence[Frame], matches: Matches, level: Level) -> _Calls:
     if level == "box":
         judged = ~matches.ignored[0]
-        return _Calls(matches.scores[judged], matches.hits[0, judged], int(matches.boxes.sum()))
+        return _Calls(matches.scores[judged], matches.hits[0, judged], len(matches.box_frames))
     holds = np.array([bool(frame.boxes) for frame in frames])
     strongest = np.sort(np.unique(matches.frames, return_index=True)[1])
     return _Calls(matches.scores[strongest], holds[matches.frames[strongest]], int(holds.sum()))

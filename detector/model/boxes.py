@@ -73,15 +73,10 @@ def has_size(boxes: Tensor, least: float) -> Tensor:
 
 def match(batch: Batch, candidates: Tensor) -> Match:
     """`candidates` has a row for each image, or one for all."""
-    best: Match | None = None
-    for first in range(0, batch.labels.shape[1], _BOXES_AT_ONCE):
-        slots = slice(first, first + _BOXES_AT_ONCE)
-        overlaps = _overlaps(batch.corners[:, slots], candidates)
-        closest = overlaps.amax(2, keepdim=True).clamp(min=1e-12)
-        overlap, slot = overlaps.max(1)
-        found = Match(overlap, slot + first, (overlaps >= closest).any(1))
-        best = found if best is None else _better(best, found)
-    assert best
+    best = _match_few(batch.corners[:, :_BOXES_AT_ONCE], candidates)
+    for first in range(_BOXES_AT_ONCE, batch.labels.shape[1], _BOXES_AT_ONCE):
+        found = _match_few(batch.corners[:, first : first + _BOXES_AT_ONCE], candidates)
+        best = _better(best, found._replace(slot=found.slot + first))
     return best
 
 
@@ -97,6 +92,13 @@ def draw(positive: Tensor, negative: Tensor, lots: Tensor, count: int, share: fl
 def _centred(boxes: Tensor) -> tuple[Tensor, Tensor]:
     size = boxes[..., 2:] - boxes[..., :2]
     return boxes[..., :2] + size / 2, size
+
+
+def _match_few(labelled: Tensor, candidates: Tensor) -> Match:
+    overlaps = _overlaps(labelled, candidates)
+    closest = overlaps.amax(2, keepdim=True).clamp(min=1e-12)
+    overlap, slot = overlaps.max(1)
+    return Match(overlap, slot, (overlaps >= closest).any(1))
 
 
 def _overlaps(labelled: Tensor, candidates: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ def conv_relu(x: Tensor, conv: Conv, skip: Tensor | None) -> Tensor:
     else:
         y = conv2d(x, weight, None, conv.stride, conv.padding)
     y = torch.addcmul(conv.shift[:, None, None], y, conv.scale[:, 0].to(x.dtype))
-    return (y if skip is None else y.add_(skip)).relu_()
+    return kernels.rectified(y, skip)
 
 
 def _patches(x: Tensor, conv: Conv) -> Tensor:

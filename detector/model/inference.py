@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 from blur.support.console import say
 from blur.support.parallel import map_ahead
 from blur.support.values import grouped
-from detector.data.dataset import Frame
+from detector.data.dataset import Frame, most_boxes
 from detector.model.batch import Pixels, Sample, canvas_for, collate
 from detector.model.detection import CocoResult, Detection
 from detector.model.network import Network
@@ -29,6 +31,7 @@ def detect_each(
     classes: Sequence[str],
     images: Iterable[tuple[Tag, Resized | None]],
     batch_size: int,
+    most_boxes: int = 0,
 ) -> Iterator[tuple[Tag, list[Detection] | None]]:
     """Yield each tag with its image's detections, in order. No image gives None.
 
@@ -41,7 +44,8 @@ def detect_each(
         for same_shape in grouped(present, _shape).values():
             for start in range(0, len(same_shape), batch_size):
                 batch = dict(same_shape[start : start + batch_size])
-                found |= zip(batch, _detect(network, classes, list(batch.values())), strict=True)
+                each = _detect(network, classes, list(batch.values()), most_boxes)
+                found |= zip(batch, each, strict=True)
         yield from ((tag, found.get(n)) for n, (tag, _) in enumerate(window))
 
 
@@ -62,7 +66,9 @@ def detect_frames(
     )
     return [
         detection.as_coco(image_id, category_ids)
-        for image_id, detections in detect_each(network, classes, images, batch_size)
+        for image_id, detections in detect_each(
+            network, classes, images, batch_size, most_boxes(frames)
+        )
         for detection in detections or ()
     ]
 
@@ -72,20 +78,19 @@ def _shape(numbered: tuple[int, Resized]) -> tuple[int, int]:
 
 
 def _detect(
-    network: Network, classes: Sequence[str], images: list[Resized]
+    network: Network, classes: Sequence[str], images: list[Resized], most_boxes: int
 ) -> Iterator[list[Detection]]:
-    batch = collate([Sample(image.pixels) for image in images]).to(network.device)
-    if network.device.type == "cuda" and not network.has_tried_kernels:
-        for doubt in adopt_kernels(network, batch):
+    on_gpu = network.device.type == "cuda"
+    batch = collate([Sample(image.pixels) for image in images], pinned=on_gpu).to(network.device)
+    if on_gpu and not network.has_tried_kernels:
+        for doubt in adopt_kernels(network, lambda: network.detect(batch)):
             say(doubt)
-    outputs = (output.tolist() for output in network.detect(batch))
+    outputs = (output.cpu().numpy() for output in network.detect(batch, most_boxes))
     for image, corners, scores, labels in zip(images, *outputs, strict=True):
-        across, down = image.width / image.pixels.shape[1], image.height / image.pixels.shape[0]
-        found = []
-        for box, score, label in zip(corners, scores, labels, strict=True):
-            if not score:
-                break
-            x1, y1, x2, y2 = (round(v * s, 2) for v, s in zip(box, (across, down) * 2, strict=True))
-            bbox = x1, y1, round(x2 - x1, 2), round(y2 - y1, 2)
-            found.append(Detection(classes[label - 1], round(score, 5), bbox))
-        yield found
+        growth = image.width / image.pixels.shape[1], image.height / image.pixels.shape[0]
+        boxes = (corners[scores > 0] * np.tile(growth, 2)).round(2)
+        boxes[:, 2:] = (boxes[:, 2:] - boxes[:, :2]).round(2)
+        found = zip(
+            labels.tolist(), scores.astype(float).round(5).tolist(), boxes.tolist(), strict=False
+        )
+        yield [Detection(classes[label - 1], score, tuple(box)) for label, score, box in found]

@@ -1,12 +1,15 @@
-"""The two operations that differ by device, in their plain form."""
+"""The operations that differ by device, in their plain form."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv2d
+from torch.nn.functional import conv2d, max_pool2d
 from torchvision.ops import nms
+
+from detector.model.layout import Layout
+from detector.model.pooling import Taps, pool
 
 
 def weights_in(layer: nn.Module, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
@@ -32,12 +35,26 @@ class Conv(NamedTuple):
             self.weight if self.scale is None else (self.weight * self.scale).to(self.shift.dtype)
         )
 
-    def __call__(self, x: Tensor) -> Tensor:
-        return conv2d(x, self.folded(), self.shift, self.stride, self.padding)
+    def unshifted(self, x: Tensor) -> Tensor:
+        return conv2d(x, self.folded(), None, self.stride, self.padding)
+
+
+def convolve(x: Tensor, conv: Conv) -> Tensor:
+    return conv2d(x, conv.folded(), conv.shift, conv.stride, conv.padding)
 
 
 def conv_relu(x: Tensor, conv: Conv, skip: Tensor | None) -> Tensor:
-    return (conv(x) if skip is None else conv(x).add_(skip)).relu_()
+    return rectified(convolve(x, conv), skip)
+
+
+def rectified(y: Tensor, skip: Tensor | None) -> Tensor:
+    return (y if skip is None else y.add_(skip)).relu_()
+
+
+def stem(images: Tensor, conv: Conv) -> Tensor:
+    return max_pool2d(
+        convolve(images, conv), 3, 2, 1
+    ).relu_()  # pooled, there is a quarter to rectify
 
 
 def suppress(boxes: Tensor, usable: Tensor, threshold: float) -> Tensor:
@@ -53,3 +70,6 @@ def suppress(boxes: Tensor, usable: Tensor, threshold: float) -> Tensor:
 class Kernels(NamedTuple):
     conv_relu: Callable[[Tensor, Conv, Tensor | None], Tensor] = conv_relu
     suppress: Callable[[Tensor, Tensor, float], Tensor] = suppress
+    stem: Callable[[Tensor, Conv], Tensor] = stem
+    pool: Callable[[Tensor, Layout, Taps], Tensor] = pool
+    convolve: Callable[[Tensor, Conv], Tensor] = convolve

@@ -10,8 +10,9 @@ from torchvision.models.detection import FasterRCNN
 from detector.model import cpu_kernels
 from detector.model.batch import Batch, Canvas
 from detector.model.kernels import Kernels
+from detector.model.layout import Layout, lay_out
 from detector.model.proposals import Proposals, proposal_losses, propose
-from detector.model.pyramid import Layout, as_table, lay_out, pyramid
+from detector.model.pyramid import pyramid
 from detector.model.regions import Found, find, region_losses
 from detector.model.resnet import FoldedResNet
 from detector.recipe import Architecture
@@ -39,32 +40,34 @@ class Network:
 
     def losses(self, batch: Batch, lots: Tensor) -> Tensor:
         """torchvision's four. No shape depends on the data, and nothing is read back."""
-        levels, layout = self.features(batch), self._layout(batch)
-        table, anchors = as_table(levels), len(layout.anchors)
-        proposals = self.propose(batch, levels, 2 * self.shape.proposals)
+        table, layout = self.features(batch), self._layout(batch)
+        anchors = len(layout.anchors)
+        proposals = self.propose(batch, table, 2 * self.shape.proposals)
         first = proposal_losses(self.model.rpn, table, layout, batch, lots[:, :anchors])
         heads = self.model.roi_heads
-        second = region_losses(heads, table, layout, proposals, batch, lots[:, anchors:])
+        second = region_losses(
+            heads, table, layout, proposals, batch, lots[:, anchors:], self.kernels
+        )
         return torch.stack([*first, *second])
 
     @torch.no_grad()
-    def detect(self, batch: Batch) -> Found:
+    def detect(self, batch: Batch, most_boxes: int = 0) -> Found:
+        count, most = self.shape.room_for(most_boxes)
         with _without_tf32():
-            levels = self.features(batch)
-            proposals = self.propose(batch, levels, self.shape.proposals)
-            heads, layout = self.model.roi_heads, self._layout(batch)
-            return find(heads, as_table(levels), layout, proposals, batch.limits, self.kernels)
+            table, layout = self.features(batch), self._layout(batch)
+            proposals, heads = self.propose(batch, table, count), self.model.roi_heads
+            return find(heads, table, layout, proposals, batch.limits, most, self.kernels)
 
-    def features(self, batch: Batch) -> list[Tensor]:
+    def features(self, batch: Batch) -> Tensor:
         ys, xs = (torch.arange(side, device=self.device) for side in batch.canvas)
         inside = (ys[:, None] < batch.limits[:, 1, None, None]) & (xs < batch.limits[:, :1, None])
         images = (batch.pixels.flip(3) - self._mean).div_(self._std).mul_(inside[..., None])
         stages = self._resnet(images.to(self.dtype).permute(0, 3, 1, 2), self.kernels)
-        return pyramid(self.model, stages)
+        return pyramid(self.model, stages, self.kernels)
 
-    def propose(self, batch: Batch, levels: list[Tensor], count: int) -> Proposals:
+    def propose(self, batch: Batch, table: Tensor, count: int) -> Proposals:
         layout = self._layout(batch)
-        return propose(self.model.rpn, levels, layout, batch.limits, count, self.kernels)
+        return propose(self.model.rpn, table, layout, batch.limits, count, self.kernels)
 
     def _layout(self, batch: Batch) -> Layout:
         if (canvas := batch.canvas) not in self._layouts:

@@ -11,7 +11,7 @@ from torchvision.models.detection.rpn import RegionProposalNetwork
 from detector.model import boxes
 from detector.model.batch import Batch
 from detector.model.kernels import Conv, Kernels, weights_in
-from detector.model.pyramid import ANCHORS_PER_CELL, Layout
+from detector.model.layout import ANCHORS_PER_CELL, Layout
 
 _SPREAD = 1.0, 1.0
 
@@ -24,20 +24,23 @@ class Proposals(NamedTuple):
 @torch.no_grad()
 def propose(
     rpn: RegionProposalNetwork,
-    levels: list[Tensor],
+    table: Tensor,
     layout: Layout,
     limits: Tensor,
     count: int,
     kernels: Kernels,
 ) -> Proposals:
     """The best `count` of each image, after NMS on the best `count` of each level."""
-    head, dtype = rpn.head, levels[0].dtype
+    head, dtype, levels = rpn.head, table.dtype, layout.levels_of(table.detach())
     conv, (weight, bias) = weights_in(head.conv[0][0], dtype), weights_in(head.cls_logits, dtype)
-    sizes = [ANCHORS_PER_CELL * level[0, 0].numel() for level in levels]
+    # Tensor cores take outputs in eights.
+    weight, bias = pad(weight.flatten(1), (0, 0, 0, 5)), pad(bias, (0, 5))
+    sizes = [ANCHORS_PER_CELL * height * width for height, width in layout.shapes]
     found_logits, found_corners = [], []
     for level, anchors in zip(levels, layout.anchors.split(sizes), strict=True):
-        hidden = kernels.conv_relu(level, Conv(*conv), None).permute(0, 2, 3, 1).flatten(1, 2)
-        every = linear(hidden, weight.flatten(1), bias).flatten(1).float()
+        hidden = kernels.conv_relu(level.permute(0, 3, 1, 2), Conv(*conv), None)
+        hidden = hidden.permute(0, 2, 3, 1).flatten(1, 2)
+        every = linear(hidden, weight, bias)[..., :ANCHORS_PER_CELL].float().flatten(1)
         logits, places = every.topk(min(count, len(anchors)))
         deltas = _outputs(head.bbox_pred, boxes.take(hidden, places // ANCHORS_PER_CELL), places)
         corners = boxes.decode(deltas, anchors[places], _SPREAD, limits)
@@ -63,9 +66,8 @@ def proposal_losses(
     )
 
     # The head's convolution, as a matrix product over the drawn anchors' own patches.
-    firsts = torch.arange(len(table), device=table.device)[:, None, None] * layout.cells
-    cells = firsts + layout.neighbours[drawn.places // ANCHORS_PER_CELL]
-    patches = embedding(cells, table.flatten(0, 1)).flatten(2)
+    cells, exists = layout.around(drawn.places // ANCHORS_PER_CELL)
+    patches = (embedding(cells, table) * exists[..., None]).flatten(2)
     weight, bias = weights_in(rpn.head.conv[0][0], table.dtype)
     hidden = linear(patches, weight.permute(0, 2, 3, 1).flatten(1), bias).relu_()
 

@@ -8,9 +8,9 @@ from torchvision.models.detection.roi_heads import RoIHeads
 from detector.model import boxes
 from detector.model.batch import Batch
 from detector.model.kernels import Kernels, weights_in
-from detector.model.pooling import roi_align
+from detector.model.layout import Layout
+from detector.model.pooling import taps_of
 from detector.model.proposals import Proposals
-from detector.model.pyramid import Layout
 
 _SPREAD = 10.0, 5.0
 _LEAST_SIZE = 1e-2
@@ -19,7 +19,13 @@ Found = tuple[Tensor, Tensor, Tensor]
 
 
 def region_losses(
-    heads: RoIHeads, table: Tensor, layout: Layout, proposals: Proposals, batch: Batch, lots: Tensor
+    heads: RoIHeads,
+    table: Tensor,
+    layout: Layout,
+    proposals: Proposals,
+    batch: Batch,
+    lots: Tensor,
+    kernels: Kernels,
 ) -> tuple[Tensor, Tensor]:
     corners = torch.cat([proposals.corners, batch.corners], 1)
     usable = torch.cat([proposals.usable, batch.labels > 0], 1)
@@ -30,7 +36,7 @@ def region_losses(
 
     regions, slots = boxes.take(corners, drawn.places), matched.slot.gather(1, drawn.places)
     labels = batch.labels.gather(1, slots).where(drawn.is_positive, 0)
-    logits, deltas = _judge(heads, table, layout, regions)
+    logits, deltas = _judge(heads, table, layout, regions, kernels)
     errors = cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="none").view_as(labels)
     wanted = boxes.encode(boxes.take(batch.corners, slots), regions, _SPREAD)
     return drawn.losses(errors, boxes.own(deltas, labels), wanted)
@@ -42,9 +48,10 @@ def find(
     layout: Layout,
     proposals: Proposals,
     limits: Tensor,
+    most: int,
     kernels: Kernels,
 ) -> Found:
-    logits, deltas = _judge(heads, table, layout, proposals.corners)
+    logits, deltas = _judge(heads, table, layout, proposals.corners, kernels)
     classes = logits.shape[2]
     scores = logits.softmax(2).where(proposals.usable[..., None], 0)
     scores[..., 0] = 0
@@ -57,16 +64,18 @@ def find(
     usable = (scores > heads.score_thresh) & boxes.has_size(corners, _LEAST_SIZE)
     apart = corners + labels[..., None] * (limits.amax() + 1)  # so that classes never overlap
     scores = scores.where(kernels.suppress(apart, usable, heads.nms_thresh), 0)
-    scores, best = scores.topk(min(count, heads.detections_per_img))
+    scores, best = scores.topk(min(count, most))
     return boxes.take(corners, best), scores, labels.gather(1, best)
 
 
 def _judge(
-    heads: RoIHeads, table: Tensor, layout: Layout, regions: Tensor
+    heads: RoIHeads, table: Tensor, layout: Layout, regions: Tensor, kernels: Kernels
 ) -> tuple[Tensor, Tensor]:
     """Each class's logit, and its change to the box."""
-    hidden = roi_align(table, layout, regions, heads.box_roi_pool.canonical_scale)
-    for layer in (heads.box_head.fc6, heads.box_head.fc7):
-        hidden = linear(hidden, *weights_in(layer, table.dtype)).relu_()
+    taps = taps_of(regions, layout, heads.box_roi_pool.canonical_scale)
+    weight, bias = weights_in(heads.box_head.fc6, table.dtype)
+    by_bin = weight.unflatten(1, (table.shape[1], -1)).mT.flatten(1)  # torchvision's go by channel
+    hidden = linear(kernels.pool(table, layout, taps), by_bin, bias).relu_()
+    hidden = linear(hidden, *weights_in(heads.box_head.fc7, table.dtype)).relu_()
     logits, deltas = heads.box_predictor(hidden.flatten(0, 1).float())
     return logits.unflatten(0, regions.shape[:2]), deltas.view(*regions.shape[:2], -1, 4)

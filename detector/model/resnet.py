@@ -15,7 +15,6 @@ class FoldedResNet:
 
     def __init__(self, body: nn.ModuleDict, dtype: torch.dtype) -> None:
         self._stem = _folded(body["conv1"], body["bn1"], dtype)
-        self._pool = body["maxpool"]
         self._stages = [
             [_Block(block, dtype) for block in body[f"layer{stage}"].children()]
             for stage in range(1, 5)
@@ -23,7 +22,7 @@ class FoldedResNet:
 
     def __call__(self, images: Tensor, kernels: Kernels) -> list[Tensor]:
         """The output of each of the four stages."""
-        x = self._pool(self._stem(images)).relu_()  # after pooling, there is a quarter to rectify
+        x = kernels.stem(images, self._stem)
         outputs = []
         for stage in self._stages:
             for block in stage:
@@ -43,10 +42,12 @@ class _Block:
         self._shortcut = None
         if "downsample" in parts:
             conv, norm = parts["downsample"].children()
-            self._shortcut = _folded(conv, norm, dtype)
+            self._shortcut, last = _folded(conv, norm, dtype), self._convs[-1]
+            # Their outputs are added, so one shift serves both and saves a pass.
+            self._convs[-1] = last._replace(shift=last.shift + self._shortcut.shift)
 
     def __call__(self, x: Tensor, kernels: Kernels) -> Tensor:
-        skip = self._shortcut(x) if self._shortcut else x
+        skip = self._shortcut.unshifted(x) if self._shortcut else x
         for conv in self._convs:
             x = kernels.conv_relu(x, conv, skip if conv is self._convs[-1] else None)
         return x

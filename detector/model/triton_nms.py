@@ -31,6 +31,8 @@ def _corners(boxes, places, count):
 def mark_rivals(boxes, rivals, count, words, threshold):
     """For 32 boxes, one word each: which of 32 others come later and overlap it too much."""
     word, before = tl.program_id(1), tl.program_id(2).to(tl.int64) * count
+    if word < tl.program_id(0):
+        return
     bits = tl.arange(0, 32)
     ours, theirs = 32 * tl.program_id(0) + bits, 32 * word + bits
     left, top, right, bottom = _corners(boxes + 4 * before, ours[:, None], count)
@@ -45,12 +47,16 @@ def mark_rivals(boxes, rivals, count, words, threshold):
 
 @triton.jit
 def walk(rivals, left, count, words, WORDS: tl.constexpr):
-    """Each box that is still there strikes out its rivals."""
+    """Each box that is still there strikes out its rivals, a word of boxes at a time."""
     before, columns = tl.program_id(0).to(tl.int64) * count, tl.arange(0, WORDS)
-    struck = tl.zeros([WORDS], tl.int32)
-    for box in range(count):
-        own = tl.load(rivals + (before + box) * words + columns, columns < words, 0)
-        is_struck = (tl.sum(tl.where(columns == box // 32, struck, 0)) >> (box % 32)) & 1
-        stays = tl.load(left + before + box) * (1 - is_struck)
-        struck |= own * stays
-        tl.store(left + before + box, stays)
+    struck, bits = tl.zeros([WORDS], tl.int32), tl.arange(0, 32)
+    for word in range(words):
+        flags, inside = left + before + 32 * word + bits, 32 * word + bits < count
+        gone = tl.sum(tl.where(columns == word, struck, 0))
+        gone |= tl.sum((1 - tl.load(flags, inside, 0)) << bits)
+        for bit in tl.static_range(32):
+            own = rivals + (before + tl.minimum(32 * word + bit, count - 1)) * words
+            stays = (~gone >> bit) & 1
+            gone |= tl.load(own + word) * stays
+            struck |= tl.load(own + columns, (columns > word) & (columns < words), 0) * stays
+        tl.store(flags, (~gone >> bits) & 1, inside)

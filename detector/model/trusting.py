@@ -1,21 +1,26 @@
 """Holding each GPU-only path against the plain one on a real batch, before it is relied on."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from detector.model import gpu_kernels
-from detector.model.batch import Batch
 from detector.model.kernels import Kernels
 from detector.model.network import Network
 
-GPU_KERNELS = Kernels(gpu_kernels.conv_relu, gpu_kernels.suppress)
-# Rounding in bfloat16 moves a deep network's gradients by a few percent. A fault does far more.
-_ROUNDING = 0.25
-# An overlap that lies just at the threshold may fall either way.
-_DIFFERING_BOXES = 0.002
+GPU_KERNELS = Kernels(*(getattr(gpu_kernels, name) for name in Kernels._fields))
+_PATHS = {
+    "conv_relu": "fused convolutions",
+    "suppress": "NMS in Triton",
+    "stem": "the first convolution in blocks",
+    "convolve": "matrix products for convolutions",
+    "pool": "RoIAlign in Triton",
+}
+# Of one kernel: rounding in bfloat16, or an overlap just at the threshold. A fault does far more.
+_ROUNDING = 0.05
 Attempt = Callable[[], Sequence[Tensor]]
 
 
@@ -31,38 +36,31 @@ def doubt(path: str, attempt: Attempt, plain: Sequence[Tensor], within: float = 
     return f"Not using {path}, but the plain and slower way ({cause})."
 
 
-def adopt_kernels(network: Network, batch: Batch, offered: Kernels = GPU_KERNELS) -> Iterator[str]:
-    """Give `network` those that hold, and yield a sentence on each that does not."""
-    plain = Kernels()
-    if cause := _doubt_suppression(network, batch, offered):
-        offered = offered._replace(suppress=plain.suppress)
-        yield cause
-    attempt = partial(_features_and_gradients, network, batch)
-    if not any(parameter.requires_grad for parameter in network.model.parameters()):
-        offered = offered._replace(conv_relu=plain.conv_relu)
-    elif cause := doubt("fused convolutions", partial(attempt, offered), attempt(plain)):
-        offered = offered._replace(conv_relu=plain.conv_relu)
-        yield cause
-    network.kernels, network.has_tried_kernels = offered, True
+def adopt_kernels(
+    network: Network, use: Callable[[], object], offered: Kernels = GPU_KERNELS
+) -> list[str]:
+    """Give `network` those that hold at every call in `use`. Returns a sentence on each other."""
+    doubts: dict[str, str] = {}
+
+    def both_ways(name: str, *arguments: Any) -> Tensor:
+        plain, quick = getattr(Kernels(), name), getattr(offered, name)
+        if name not in doubts:
+            attempt = partial(_with_gradients, quick, arguments)
+            if cause := doubt(_PATHS[name], attempt, _with_gradients(plain, arguments)):
+                doubts[name] = cause
+        return plain(*arguments)
+
+    network.kernels = Kernels(*(partial(both_ways, name) for name in Kernels._fields))
+    use()
+    network.kernels = offered._replace(**{name: getattr(Kernels(), name) for name in doubts})
+    network.has_tried_kernels = True
+    return list(doubts.values())
 
 
-@torch.no_grad()
-def _doubt_suppression(network: Network, batch: Batch, offered: Kernels) -> str:
-    calls: list[tuple[Tensor, Tensor, float]] = []
-
-    def noting(boxes: Tensor, usable: Tensor, threshold: float) -> Tensor:
-        calls.append((boxes, usable, threshold))
-        return Kernels().suppress(*calls[-1])
-
-    network.kernels = Kernels(suppress=noting)
-    network.propose(batch, network.features(batch), network.model.rpn.pre_nms_top_n())
-    plain, within = [Kernels().suppress(*calls[0])], _DIFFERING_BOXES**0.5
-    return doubt("NMS in Triton", lambda: [offered.suppress(*calls[0])], plain, within)
-
-
-def _features_and_gradients(network: Network, batch: Batch, kernels: Kernels) -> list[Tensor]:
-    network.kernels = kernels
-    levels = network.features(batch)
-    trained = [p for p in network.model.backbone.parameters() if p.requires_grad]
-    gradients = torch.autograd.grad(levels, trained, [level.detach() / 256 for level in levels])
-    return [tensor.detach() for tensor in (*levels, *gradients)]
+def _with_gradients(kernel: Callable[..., Tensor], arguments: Sequence[Any]) -> list[Tensor]:
+    if not (output := kernel(*arguments)).requires_grad:
+        return [output]
+    given = (part for one in arguments for part in (one if isinstance(one, tuple) else [one]))
+    inputs = [part for part in given if isinstance(part, Tensor) and part.requires_grad]
+    small = output.detach() / output.numel() ** 0.5  # so that float16 holds their sums
+    return [output.detach(), *torch.autograd.grad(output, inputs, small, retain_graph=True)]

@@ -112,7 +112,8 @@ class Detector:
         if batch_size < 1:
             raise InputError(f"--batch-size {batch_size} is too small. Give 1 or more.")
         opened = map_ahead(lambda image: self._open(image, skip_blurry), images)
-        for outcome, found in detect_each(self._network, self.config.classes, opened, batch_size):
+        classes, most_boxes = self.config.classes, self.config.most_boxes
+        for outcome, found in detect_each(self._network, classes, opened, batch_size, most_boxes):
             if isinstance(outcome, Prediction) and found is not None:
                 confident = [d for d in found if d.score >= self.config.confidence]
                 outcome = replace(outcome, detections=found, confident=confident)

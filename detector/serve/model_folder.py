@@ -29,6 +29,8 @@ class ModelConfig:
     """What the blur threshold is of."""
     restored: bool = False
     """Whether it was trained on restored frames, and so expects them."""
+    most_boxes: int = 0
+    """In any frame of its dataset. It is given room to find as many."""
 
 
 def model_files(config: ModelConfig, weights: bytes) -> dict[str, bytes]:

@@ -1,6 +1,7 @@
 """Training batches, as a pure function of the frames, the seed and the step."""
 
 from bisect import bisect
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count, islice
 
@@ -17,6 +18,8 @@ _SHAKEN_SHARE = 0.5
 # Width over height. A bucket holds one of the usual shapes, such as 4:3, 3:2 or 16:9.
 _ASPECTS = (0.6, 0.7, 0.85, 1.15, 1.42, 1.65)
 _BATCHES_SORTED_TOGETHER = 16
+# On an H100, compiling for a canvas takes 40 s, and then saves 0.6 ms on each megapixel.
+_PIXELS_THAT_REPAY_COMPILING = 1e11
 
 
 def training_batches(
@@ -40,6 +43,16 @@ def training_batches(
     samples = map_ahead(sample, islice(draws, left), threads=threads)
     while batch := list(islice(samples, batch_size)):
         yield batch
+
+
+def busy_canvases(training: Training) -> set[Canvas]:
+    """Those that will be met so often that it pays to compile the step for them."""
+    epochs = training.steps * training.recipe.batch_size / len(training.frames)
+    return {
+        (height, width)
+        for (height, width), frames in Counter(_canvases(training)).items()
+        if epochs * frames * height * width >= _PIXELS_THAT_REPAY_COMPILING
+    }
 
 
 def make_sample(frame: Frame, pixels: Pixels, labels: dict[str, int], *, flipped: bool) -> Sample:

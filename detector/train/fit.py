@@ -4,6 +4,7 @@ import socket
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -13,7 +14,7 @@ from detector.data.dataset import Dataset, Frame
 from detector.metrics.coco import evaluate
 from detector.model.batch import Pixels
 from detector.model.inference import detect_frames
-from detector.train.batches import training_batches
+from detector.train.batches import busy_canvases, training_batches
 from detector.train.trainer import Trainer
 from detector.train.training import Checkpoint, History, Training, validation_steps
 
@@ -28,8 +29,8 @@ class Progress(NamedTuple):
     history: History
     val_ap: float | None = None
     """Set when a validation has just ended."""
-    checkpoint: Checkpoint | None = None
-    """Set when one is due. Give it to `fit` to go on from here."""
+    checkpoint: Callable[[], Checkpoint] | None = None
+    """Set when one is due, and packs it. Give that to `fit` to go on from here."""
 
 
 def fit(
@@ -53,6 +54,7 @@ def fit(
         weights=start,
         device=device,
         number_type=training.number_type,
+        busy=busy_canvases(training),
     )
     if resume:
         trainer.restore(resume.snapshot)
@@ -84,9 +86,13 @@ def fit(
         read_at = time.monotonic()
         history = replace(history, seconds=read_at - began, doubts=trainer.doubts)
         if is_due and step < steps:
-            checkpoint, saved_at = Checkpoint(history, trainer.snapshot()), read_at
+            checkpoint, saved_at = partial(_packed, history, trainer.snapshot()), read_at
         on_progress(Progress(history, ap, checkpoint))
     return trainer, history
+
+
+def _packed(history: History, snapshot: Callable[[], bytes]) -> Checkpoint:
+    return Checkpoint(history, snapshot())
 
 
 def _after(history: History, losses: Sequence[float], trainer: Trainer, *, of: int) -> History:

@@ -1,6 +1,5 @@
 """Frames at the model's size: decoded once on each machine, in a cache of bounded size."""
 
-import io
 import math
 import os
 import shutil
@@ -34,9 +33,9 @@ class ResizedImages:
 
     def __call__(self, frame: Frame) -> Pixels:
         with suppress(OSError):
-            stored = memoryview(self._path(frame).read_bytes())
-            if stored[:4] == _checksum(frame, stored[4:]):
-                return np.load(io.BytesIO(stored[4:]))
+            stored = np.fromfile(self._path(frame), np.uint8)
+            if stored[-4:].tobytes() == _checksum(frame, stored[:-4]):
+                return stored[:-4].reshape(*self._shape.size_for(frame.width, frame.height), 3)
             self._path(frame).unlink()
         return self._resized(frame)
 
@@ -65,10 +64,10 @@ class ResizedImages:
         return resize(decode(self._read(frame)).pixels, scale)
 
     def _keep(self, frame: Frame) -> None:
-        np.save(buffer := io.BytesIO(), self._resized(frame))
+        pixels = self._resized(frame)
         try:
             with atomic_file(self._path(frame), durable=False, private=True) as file:
-                file.writelines([_checksum(frame, buffer.getvalue()), buffer.getvalue()])
+                file.writelines([pixels.data, _checksum(frame, pixels)])
         except OSError as error:
             self._is_full |= is_disk_full(error)
 
@@ -99,7 +98,7 @@ class ResizedImages:
             if self._shape.scale_for(frame.width, frame.height) == 1
             else self._shape.image_size
         )
-        return self._folder / f"resized-v2/{size}/{frame.digest[:2]}" / frame.digest
+        return self._folder / f"resized-v3/{size}/{frame.digest[:2]}" / frame.digest
 
 
 def _cap() -> int:
@@ -117,5 +116,5 @@ def _mark_as_used(path: Path) -> bool:
     return False
 
 
-def _checksum(frame: Frame, data: bytes | memoryview) -> bytes:
-    return zlib.crc32(data, zlib.crc32(frame.digest.encode())).to_bytes(4)
+def _checksum(frame: Frame, pixels: Pixels) -> bytes:
+    return zlib.crc32(pixels.data, zlib.crc32(frame.digest.encode())).to_bytes(4)

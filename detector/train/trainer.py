@@ -2,23 +2,23 @@
 
 import io
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map_only
 from torch.utils.serialization.config import patch  # type: ignore[attr-defined]
 
-from detector.model.batch import Batch, Sample
+from detector.model.batch import Canvas, Sample
 from detector.model.build import build_model, start_from
-from detector.model.kernels import Kernels
 from detector.model.network import Network
-from detector.model.trusting import adopt_kernels, doubt
 from detector.recipe import Recipe
 from detector.train.feeding import feed
-from detector.train.graphs import Graphed, Step
 from detector.train.number_types import NumberType, choose_number_type
-from detector.train.optimizer import Optimizer
+from detector.train.optimizer import RESNET, Optimizer
+from detector.train.steps import GpuStep, make_repeatable, plain_step
 
 # torchvision's recipe divides the rate by ten after epochs 16 and 22 of 26.
 _DROPS = (16 / 26, 22 / 26)
@@ -43,7 +43,9 @@ class Trainer:
         weights: Mapping[str, Tensor] | None,
         device: torch.device,
         number_type: NumberType | None = None,
+        busy: Collection[Canvas] = (),
     ) -> None:
+        """On a GPU, the step is compiled for the `busy` canvases."""
         torch.manual_seed(seed)
         self.model = build_model(recipe, classes)
         start_from(self.model, weights, recipe.trainable_layers)
@@ -56,7 +58,10 @@ class Trainer:
         self._recipe, self._seed = recipe, seed
         self._trained = {n: p for n, p in self.model.named_parameters() if p.requires_grad}
         self._optimizer = Optimizer(recipe, self._trained, self.network.dtype)
-        self._step: Step | None = None if device.type == "cuda" else self.loss_and_gradients
+        self._step = plain_step(self.network)
+        if device.type == "cuda":
+            make_repeatable()
+            self._step = GpuStep(self.network, busy, self.doubts)
 
     def train(
         self, batches: Iterable[Sequence[Sample]], *, steps: int, micro_batch: int
@@ -65,54 +70,51 @@ class Trainer:
         generator, sums = torch.Generator(self.network.device), list[Tensor]()
         for batch, share, is_last in feed(batches, micro_batch, self.network.device):
             if not sums:
+                learning = self._take_turns()
                 seeds = np.random.SeedSequence([self._seed, self.step])
                 generator.manual_seed(int(seeds.generate_state(1)[0]))
             lots = self.network.draw_lots(batch, generator)
-            inputs = [*batch, lots, *self._optimizer.factors(share)]
-            self._step = self._step or self._quickest_trusted(batch, inputs)
-            outputs = self._step(inputs)
+            outputs = self._step([*batch, lots, *self._optimizer.factors(share)])
             if sums:
                 torch._foreach_add_(sums, list(outputs))
             else:  # a graph's outputs last only until its next call
                 sums = list(outputs) if is_last else [output.clone() for output in outputs]
             if is_last:
                 (loss, *gradients), sums = sums, []
-                self._optimizer.step(gradients, learning_rate(self._recipe, self.step, steps))
+                lr = learning_rate(self._recipe, self.step, steps)
+                self._optimizer.step(dict(zip(learning, gradients, strict=True)), lr)
                 self.step += 1
                 yield loss.clone()
 
-    def loss_and_gradients(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        """From a batch, its lots and the optimiser's factors. This is what a graph holds."""
-        *batch, lots, share, scale = inputs
-        loss = self.network.losses(Batch(*batch), lots).sum() * share
-        return [loss.detach(), *torch.autograd.grad(loss * scale, list(self._trained.values()))]
+    def _take_turns(self) -> list[str]:
+        """The parameters that learn in this step. The ResNet may rest in some."""
+        rests = self.step % self._recipe.backbone_every > 0
+        for name, parameter in self._trained.items():
+            parameter.requires_grad_(not (rests and name.startswith(RESNET)))
+        return [name for name, parameter in self._trained.items() if parameter.requires_grad]
 
-    def _quickest_trusted(self, batch: Batch, inputs: Sequence[Tensor]) -> Step:
-        torch.backends.cudnn.benchmark = not torch.are_deterministic_algorithms_enabled()
-        self.doubts += adopt_kernels(self.network, batch)
-        if self.network.kernels.suppress is Kernels().suppress:  # which waits for the host
-            return self.loss_and_gradients
-        graphed, unscaled = Graphed(self.loss_and_gradients), [*inputs[:-1], inputs[-1] ** 0]
-        plain = self.loss_and_gradients(unscaled)
-        if cause := doubt("a CUDA graph", lambda: graphed(unscaled), plain):
-            self.doubts.append(cause)
-            return self.loss_and_gradients
-        return graphed
-
-    def snapshot(self) -> bytes:
+    def snapshot(self) -> Callable[[], bytes]:
+        """A quick copy of the state. What is returned packs it, on any thread and at any time."""
         state = {
             "step": self.step,
             "parameters": {name: parameter.detach() for name, parameter in self._trained.items()},
             **self._optimizer.state_dict(),
         }
-        buffer = io.BytesIO()
-        # torch's own checksum takes most of the time, and a checkpoint's file has one already.
-        with patch("save.compute_crc32", False):
-            torch.save(state, buffer)
-        return buffer.getvalue()
+        state = tree_map_only(Tensor, lambda t: t.to("cpu", copy=True, non_blocking=True), state)
+        if self.network.device.type == "cuda":
+            torch.cuda.synchronize()
+        return partial(_packed, state)
 
     def restore(self, snapshot: bytes) -> None:
         state = torch.load(io.BytesIO(snapshot), map_location="cpu", weights_only=True)
         self.step = state["step"]
         self.model.load_state_dict(state["parameters"], strict=False)
         self._optimizer.load_state_dict(state)
+
+
+def _packed(state: object) -> bytes:
+    buffer = io.BytesIO()
+    # torch's own checksum takes most of the time, and a checkpoint's file has one already.
+    with patch("save.compute_crc32", False):
+        torch.save(state, buffer)
+    return buffer.getvalue()

@@ -29,7 +29,6 @@ _LIBRARIES = (
     "torch",
     "torchvision",
     "opencv-python-headless",
-    "pycocotools",
     "numpy",
     "ray",
     "mlflow",

@@ -9,7 +9,8 @@ from blur.support.errors import InputError
 from sweep.options import Compute
 from sweep.trials.job import Job, Resources
 
-_MOST_THREADS = 4
+# A step on a CPU gains little from more. Feeding a GPU frames that are not cached takes many.
+_MOST_THREADS, _MOST_FOR_A_GPU = 4, 16
 
 
 class Node(NamedTuple):
@@ -36,8 +37,9 @@ def choose_resources(compute: Compute, nodes: Sequence[Node]) -> Resources:
         shares = [node.cpus * gpus / node.gpus for node in nodes if node.gpus and node.cpus]
     else:
         shares = [node.cpus / 4 for node in nodes if node.cpus]
+    most = _MOST_FOR_A_GPU if gpus else _MOST_THREADS
     request = Resources(
-        cpus=compute.cpus_per_trial or max(1, min(int(min(shares, default=1)), _MOST_THREADS)),
+        cpus=compute.cpus_per_trial or max(1, min(int(min(shares, default=1)), most)),
         gpus=gpus,
         micro_batch=compute.micro_batch or (8 if gpus else 4),
     )

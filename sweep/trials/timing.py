@@ -60,7 +60,7 @@ def measure_pace(probe: Probe) -> Pace:
         evaluate(frames, ids, found)
 
     began = time.perf_counter()
-    snapshot = trainer.snapshot()
+    snapshot = trainer.snapshot()()
     snapshot_seconds = time.perf_counter() - began
     return Pace(
         device=torch.cuda.get_device_name() if resources.gpus else "CPU",

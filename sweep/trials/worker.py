@@ -121,7 +121,7 @@ class _Worker:
     def _on_progress(self, progress: Progress) -> None:
         history, val_ap, checkpoint = progress
         if checkpoint:
-            self._writer.start(self._save, lambda: self._records.save_checkpoint(checkpoint))
+            self._writer.start(self._save, lambda: self._records.save_checkpoint(checkpoint()))
         is_last = history.step == self._job.training.steps
         is_news = checkpoint or is_last or val_ap is not None
         if is_news or time.monotonic() > self._next_report:

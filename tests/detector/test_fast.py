@@ -3,6 +3,8 @@ import re
 import subprocess
 import sys
 from copy import deepcopy
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -12,20 +14,21 @@ from torch.nn.functional import conv2d
 from torch.utils._python_dispatch import TorchDispatchMode
 from torchvision.ops import MultiScaleRoIAlign
 
-from benchmarks.gpu import time_everything
+from benchmarks.gpu import time_steps
 from benchmarks.parity import CHECKS, assert_same_with_gradients
 from benchmarks.stock import random_samples
 from detector.model import boxes, cpu_kernels, gpu_kernels
 from detector.model.batch import collate
 from detector.model.build import build_model, start_from
 from detector.model.kernels import Conv, Kernels
-from detector.model.pooling import roi_align
-from detector.model.pyramid import as_table, lay_out
+from detector.model.layout import lay_out
+from detector.model.pooling import pool, taps_of
 from detector.model.resnet import FoldedResNet
 from detector.model.trusting import GPU_KERNELS, adopt_kernels
 from detector.recipe import PRESETS
 from detector.train.muon import Muon
 from detector.train.optimizer import Optimizer
+from detector.train.steps import GpuStep, plain_step
 from detector.train.trainer import Trainer
 from tests.support.commands import PROJECT, TINY
 
@@ -53,13 +56,13 @@ def test_the_step_and_its_backward_pass_need_no_data(preset):
     """On `meta`, any operation fails whose shape depends on values, or that reads one back."""
     trainer = trainer_of(PRESETS[preset], torch.device("meta"))
     _, inputs = inputs_for(trainer, random_samples([(800, 1066), (800, 900)], boxes=[70, 0]))
-    loss, *gradients = trainer.loss_and_gradients(inputs)
+    loss, *gradients = plain_step(trainer.network)(inputs)
     trained = [parameter for parameter in trainer.model.parameters() if parameter.requires_grad]
     assert [tensor.shape for tensor in (loss, *gradients)] == [(), *(p.shape for p in trained)]
 
 
 def test_the_gpus_benchmark_runs_to_its_end(capsys):
-    time_everything(PRESETS["quick"].changed(**TINY), (64, 90), CPU, steps=2)
+    time_steps(PRESETS["quick"].changed(**TINY), (64, 90), CPU, steps=2)
     assert "the same weights twice: True" in capsys.readouterr().out
 
 
@@ -87,7 +90,7 @@ def test_a_whole_update_reads_nothing_back_and_its_graph_copies_nothing_from_the
     assert not whole.names & {"_local_scalar_dense", "nonzero", "masked_select", "equal"}
     _, inputs = inputs_for(trainer, samples)
     with Watch() as graphed:
-        trainer.loss_and_gradients(inputs)
+        plain_step(trainer.network)(inputs)
     assert "lift_fresh" not in graphed.names  # as `torch.tensor(...)` shows
 
 
@@ -132,7 +135,8 @@ def test_roi_align_is_torchvisions(seed):
     theirs = MultiScaleRoIAlign(names, 7, 2, canonical_scale=112)(
         dict(zip(names, levels, strict=False)), list(regions), [(256, 320)]
     )
-    ours = roi_align(as_table(levels), layout, regions, 112).view_as(theirs)
+    table = torch.cat([level.permute(0, 2, 3, 1).flatten(0, 2) for level in levels])
+    ours = pool(table, layout, taps_of(regions, layout, 112)).view(-1, 7, 7, 6).permute(0, 3, 1, 2)
     torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
     assert_same_with_gradients([ours], [theirs], levels[:4])
 
@@ -141,26 +145,33 @@ _COMPILING = """
 import triton
 from triton.backends.compiler import GPUTarget
 from detector.model.triton_nms import mark_rivals, walk
+from detector.model.triton_pooling import gather, spread
 
-sizes = {"count": "i32", "words": "i32"}
-for source in (
-    (mark_rivals, {"boxes": "*fp32", "rivals": "*i32", **sizes, "threshold": "fp32"}, {}),
-    (walk, {"rivals": "*i32", "left": "*i32", **sizes, "WORDS": "constexpr"}, {"WORDS": 64}),
-):
+constants = {"WORDS": 64, "REGIONS": 512, "C": 256, "BLOCK": 128}
+types = {
+    **dict.fromkeys(constants, "constexpr"),
+    **dict.fromkeys(["table", "pooled"], "*bf16"),
+    **dict.fromkeys(["boxes", "y_weights", "x_weights"], "*fp32"),
+    **{"count": "i32", "words": "i32", "threshold": "fp32"},
+}
+for kernel in (mark_rivals, walk, gather, spread):
+    signature = {name: types.get(name, "*i32") for name in kernel.arg_names}
+    fixed = {name: constants[name] for name in signature if name in constants}
     for version in (80, 90):
-        target = GPUTarget("cuda", version, 32)
-        assert triton.compile(triton.compiler.ASTSource(*source), target).asm["cubin"]
+        source = triton.compiler.ASTSource(kernel, signature, fixed)
+        assert triton.compile(source, GPUTarget("cuda", version, 32)).asm["cubin"]
 """
 _INTERPRETING = """
 import torch, benchmarks.parity as parity
-parity.the_nms_kernel_is_torchvisions(torch.device("cpu"))
+for check in parity.TRITON_CHECKS:
+    check(torch.device("cpu"))
 """
 
 
 @pytest.mark.parametrize(
     ("program", "interpret"), [(_COMPILING, "0"), (_INTERPRETING, "1")], ids="ci"
 )
-def test_the_nms_kernels_compile_and_are_right(program, interpret, tmp_path):
+def test_the_triton_kernels_compile_and_are_right(program, interpret, tmp_path):
     pytest.importorskip("triton")
     settings = {"TRITON_INTERPRET": interpret, "TRITON_CACHE_DIR": str(tmp_path)}
     subprocess.run(
@@ -193,6 +204,28 @@ def test_each_devices_convolution_is_the_plain_one(cudnn_stand_in, device, has_s
     assert_same_with_gradients([ours], [plain], inputs[: 2 + has_skip])
 
 
+@pytest.mark.parametrize("size", [1, 3])
+@torch.no_grad()
+def test_a_matrix_product_for_each_tap_is_a_convolution(size, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    x, conv = torch.randn(2, 6, 5, 8), Conv(torch.randn(4, 6, size, size), torch.randn(4))
+    with Watch() as watch:
+        ours = gpu_kernels.convolve(x, conv)
+    torch.testing.assert_close(ours, Kernels().convolve(x, conv))
+    assert "convolution" not in watch.names
+
+
+def test_the_first_convolution_in_blocks_is_the_plain_one(cudnn_stand_in):
+    weight, images = torch.randn(8, 3, 7, 7, requires_grad=True), torch.randn(2, 3, 32, 64)
+    conv = Conv(weight, torch.randn(8), 2, torch.rand(8, 1, 1, 1))
+    ours, plain = gpu_kernels.stem(images, conv), Kernels().stem(images, conv)
+    assert_same_with_gradients([ours], [plain], [weight])
+
+
+# The GPU's, with plain ones under another name where it takes Triton.
+SOUND = GPU_KERNELS._replace(suppress=partial(Kernels().suppress), pool=partial(pool))
+
+
 def no_compiler(*_):
     raise RuntimeError("Failed to find C compiler.\nPlease specify one.")
 
@@ -204,45 +237,60 @@ def no_compiler(*_):
         ("suppress", lambda boxes, usable, threshold: usable, "NMS in Triton.*results differ"),
         ("conv_relu", no_compiler, "fused convolutions.*RuntimeError"),
         ("conv_relu", lambda x, conv, skip: Kernels().conv_relu(x, conv, None), "fused"),
+        ("stem", lambda images, conv: Kernels().stem(images.flip(1), conv), "first convolution"),
+        ("pool", lambda table, *rest: pool(2 * table - table.detach(), *rest), "RoIAlign"),
     ],
 )
 def test_a_kernel_that_fails_or_differs_is_not_used(cudnn_stand_in, name, kernel, cause):
     trainer = trainer_of(PRESETS["quick"].changed(weights="none", image_size=96))
-    batch, _ = inputs_for(trainer, random_samples([(96, 96)] * 2, boxes=[1, 2]))
-    sound = GPU_KERNELS._replace(suppress=lambda *given: Kernels().suppress(*given))
-    (doubt,) = adopt_kernels(trainer.network, batch, sound._replace(**{name: kernel}))
+    batch, inputs = inputs_for(trainer, random_samples([(96, 96)] * 2, boxes=[1, 2]))
+    use = partial(trainer.network.losses, batch, inputs[-3])
+    (doubt,) = adopt_kernels(trainer.network, use, SOUND._replace(**{name: kernel}))
     assert re.search(cause, doubt)
-    assert trainer.network.kernels == sound._replace(**{name: getattr(Kernels(), name)})
+    assert trainer.network.kernels == SOUND._replace(**{name: getattr(Kernels(), name)})
 
 
-def test_a_graphs_reused_outputs_accumulate_rightly_and_a_stale_graph_is_not_used(monkeypatch):
+def train_as_on_a_gpu(monkeypatch, capture, busy=()):
+    """The losses and the doubts, on batches of two shapes."""
+    monkeypatch.setattr("detector.train.steps.Graphs", lambda: SimpleNamespace(capture=capture))
+    trainer = trainer_of(PRESETS["quick"].changed(**TINY))
+    trainer.network.kernels, trainer.network.has_tried_kernels = SOUND, True
+    trainer._step = GpuStep(trainer.network, busy, trainer.doubts)
+    samples = random_samples([(64, 64)] * 3, boxes=[1, 2, 0])
+    return list(trainer.train([samples] * 3, steps=3, micro_batch=2)), trainer.doubts
+
+
+def test_a_graphs_reused_outputs_accumulate_rightly_and_a_stale_graph_is_not_used(
+    cudnn_stand_in, monkeypatch
+):
     """With stand-ins for a graph: one that overwrites its outputs, and one that gets them wrong."""
 
-    def reusing(step, factor):
-        outputs = []
+    def reusing(factor, step, example):
+        outputs = step(example)
+        return lambda inputs: [
+            old.copy_(factor * new) for old, new in zip(outputs, step(inputs), strict=True)
+        ]
 
-        def replay(inputs):
-            fresh = [factor * output for output in step(inputs)]
-            outputs[:] = [old.copy_(new) for old, new in zip(outputs or fresh, fresh, strict=True)]
-            return outputs
+    losses, _ = train_as_on_a_gpu(monkeypatch, lambda step, example: step)
+    assert train_as_on_a_gpu(monkeypatch, partial(reusing, 1)) == (losses, [])
+    same, (doubt,) = train_as_on_a_gpu(monkeypatch, partial(reusing, 2))
+    assert same == losses and "a CUDA graph" in doubt
 
-        return replay
 
-    def adopt(network, batch):
-        network.kernels = Kernels(suppress=lambda *given: Kernels().suppress(*given))
-        return []
+def test_only_a_busy_canvas_is_compiled_and_a_failure_to_is_survived(cudnn_stand_in, monkeypatch):
+    monkeypatch.setattr("torch.compile", lambda *_, **__: no_compiler)
+    losses, doubts = train_as_on_a_gpu(monkeypatch, lambda step, example: step, [(96, 64)])
+    same, (doubt,) = train_as_on_a_gpu(monkeypatch, lambda step, example: step, [(64, 64)])
+    assert (same, doubts) == (losses, []) and "torch.compile" in doubt
 
-    def train(factor=None):
-        trainer = trainer_of(PRESETS["quick"].changed(**TINY))
-        if factor:
-            monkeypatch.setattr("detector.train.trainer.Graphed", lambda s: reusing(s, factor))
-            trainer._step = None
-        samples = random_samples([(64, 64)] * 3, boxes=[1, 2, 0])
-        return list(trainer.train([samples] * 3, steps=3, micro_batch=2)), len(trainer.doubts)
 
-    monkeypatch.setattr("detector.train.trainer.adopt_kernels", adopt)
-    losses, _ = train()
-    assert (train(1), train(2)) == ((losses, 0), (losses, 1))
+def test_the_losses_trace_as_one_graph(cudnn_stand_in):
+    trainer = trainer_of(PRESETS["quick"].changed(**TINY))
+    trainer.network.kernels = SOUND._replace(suppress=lambda boxes, usable, threshold: usable)
+    _, inputs = inputs_for(trainer, random_samples([(64, 64)] * 2, boxes=[1, 20]))
+    traced = torch.compile(trainer.network.losses, backend="eager", fullgraph=True)
+    ours, plain = (plain_step(trainer.network, losses)(inputs) for losses in (traced, None))
+    torch.testing.assert_close(ours, plain)
 
 
 def test_the_folded_resnet_in_bfloat16_is_near_torchvisions_in_float32():
@@ -271,7 +319,8 @@ def test_stepping_flat_views_is_stepping_the_parameters(kind):
     }[kind]
     stock = make(theirs.parameters(), 0.1, weight_decay=recipe.weight_decay, **settings)
     for x in torch.randn(3, 2, 3, 6, 6):
-        optimizer.step(torch.autograd.grad(ours(x).square().sum(), [*ours.parameters()]), 0.1)
+        gradients = torch.autograd.grad(ours(x).square().sum(), [*ours.parameters()])
+        optimizer.step(dict(zip(ours.state_dict(), gradients, strict=True)), 0.1)
         stock.zero_grad()
         theirs(x).square().sum().backward()
         torch.nn.utils.clip_grad_norm_(theirs.parameters(), recipe.max_grad_norm)
