@@ -36,7 +36,6 @@ _RANGES = {
     "batch_size": (1, 4096),
     "lr": (1e-12, 1e12),
     "backbone_lr_share": (0, 1),
-    "backbone_every": (1, 1000),
     "weight_decay": (0, 1),
     "max_grad_norm": (0, 1e12),
     "warmup_steps": (0, 1e8),
@@ -107,7 +106,6 @@ class Recipe(Architecture):
     optimizer: Optimizer = "sgd"
     lr: float = 0.08
     backbone_lr_share: float = 1.0
-    backbone_every: int = 1
     weight_decay: float = 1e-4
     max_grad_norm: float = 0.0
     warmup_steps: int = 1000
@@ -136,7 +134,7 @@ class Recipe(Architecture):
         if "epochs" in changes or "steps" in changes:
             implied |= {"epochs": None, "steps": None}
         if changes.get("weights") == "none":
-            implied |= {"trainable_layers": 5, "backbone_lr_share": 1.0, "backbone_every": 1}
+            implied |= {"trainable_layers": 5, "backbone_lr_share": 1.0}
         recipe = replace(self, **implied | changes)
         if recipe.optimizer != self.optimizer:
             lr, decay = _USUAL[recipe.optimizer]

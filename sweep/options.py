@@ -45,8 +45,6 @@ class RecipeFlags:
     """The learning rate after warm-up."""
     backbone_lr_share: float | None = None
     """The ResNet's learning rate, as a share of --lr."""
-    backbone_every: int | None = None
-    """The ResNet learns in one of so many steps, which makes the others cheaper."""
     weight_decay: float | None = None
     """As the optimizer defines it. Like --lr, it follows a change of --optimizer."""
     max_grad_norm: float | None = None

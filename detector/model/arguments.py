@@ -5,17 +5,21 @@ from typing import Any
 from detector.recipe import POOLED_SIZE, SAMPLES_PER_BIN, Architecture
 
 
+def stage_widths(shape: Architecture) -> list[int]:
+    first = 64 if shape.backbone in ("resnet18", "resnet34") else 256
+    return [first << stage for stage in range(4)]
+
+
 def torchvision_arguments(shape: Architecture, classes: int) -> dict[str, Any]:
     """What torchvision's constructors take, for `classes` classes and the background."""
     stages = range(shape.finest_level - 1, 5)
     levels = [str(level) for level in range(len(stages))]
-    first_width = 64 if shape.backbone in ("resnet18", "resnet34") else 256
     anchor_sizes = [[shape.anchor_scale * stride] for stride in (*shape.strides, 64)]
     return {
         "resnet": shape.backbone,
         "backbone": {
             "return_layers": {f"layer{n}": level for n, level in zip(stages, levels, strict=True)},
-            "in_channels_list": [first_width * 2 ** (stage - 1) for stage in stages],
+            "in_channels_list": stage_widths(shape)[-len(stages) :],
             "out_channels": shape.pyramid_channels,
         },
         "anchors": {"sizes": anchor_sizes, "aspect_ratios": [[0.5, 1.0, 2.0]] * len(anchor_sizes)},

@@ -10,7 +10,7 @@ from blur.support.console import say
 from blur.support.parallel import map_ahead
 from blur.support.values import grouped
 from detector.data.dataset import Frame, most_boxes
-from detector.model.batch import Pixels, Sample, canvas_for, collate
+from detector.model.batch import Batch, Pixels, Sample, canvas_for, collate
 from detector.model.detection import CocoResult, Detection
 from detector.model.network import Network
 from detector.model.trusting import adopt_kernels
@@ -83,7 +83,8 @@ def _detect(
     on_gpu = network.device.type == "cuda"
     batch = collate([Sample(image.pixels) for image in images], pinned=on_gpu).to(network.device)
     if on_gpu and not network.has_tried_kernels:
-        for doubt in adopt_kernels(network, lambda: network.detect(batch)):
+        first = Batch(*(tensor[:1] for tensor in batch))
+        for doubt in adopt_kernels(network, lambda: network.detect(first)):
             say(doubt)
     outputs = (output.cpu().numpy() for output in network.detect(batch, most_boxes))
     for image, corners, scores, labels in zip(images, *outputs, strict=True):

@@ -1,6 +1,6 @@
 """Running a stock Faster R-CNN's parameters on a batch: its losses, and its detections."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import torch
@@ -24,6 +24,8 @@ class Network:
     def __init__(self, model: FasterRCNN, shape: Architecture, dtype: torch.dtype) -> None:
         self.model, self.dtype, self.kernels = model, dtype, Kernels()
         self.has_tried_kernels = False
+        self.recall: Callable[[Batch], list[Tensor]] | None = None
+        """Stands in for the first few `stages`."""
         self.device = next(model.parameters()).device
         if self.device.type == "cpu":
             self.kernels = Kernels(cpu_kernels.conv_relu)
@@ -59,11 +61,16 @@ class Network:
             return find(heads, table, layout, proposals, batch.limits, most, self.kernels)
 
     def features(self, batch: Batch) -> Tensor:
+        if self.recall is None:
+            return pyramid(self.model, self.stages(batch), self.kernels)
+        stages = self._resnet.after(self.recall(batch), self.kernels)
+        return pyramid(self.model, stages, self.kernels)
+
+    def stages(self, batch: Batch, count: int = 4) -> list[Tensor]:
         ys, xs = (torch.arange(side, device=self.device) for side in batch.canvas)
         inside = (ys[:, None] < batch.limits[:, 1, None, None]) & (xs < batch.limits[:, :1, None])
         images = (batch.pixels.flip(3) - self._mean).div_(self._std).mul_(inside[..., None])
-        stages = self._resnet(images.to(self.dtype).permute(0, 3, 1, 2), self.kernels)
-        return pyramid(self.model, stages, self.kernels)
+        return self._resnet(images.to(self.dtype).permute(0, 3, 1, 2), self.kernels, count)
 
     def propose(self, batch: Batch, table: Tensor, count: int) -> Proposals:
         layout = self._layout(batch)

@@ -20,15 +20,13 @@ class FoldedResNet:
             for stage in range(1, 5)
         ]
 
-    def __call__(self, images: Tensor, kernels: Kernels) -> list[Tensor]:
-        """The output of each of the four stages."""
-        x = kernels.stem(images, self._stem)
-        outputs = []
-        for stage in self._stages:
-            for block in stage:
-                x = block(x, kernels)
-            outputs.append(x)
-        return outputs
+    def __call__(self, images: Tensor, kernels: Kernels, count: int = 4) -> list[Tensor]:
+        """The output of each of the first `count` stages."""
+        return _run(self._stages[:count], kernels.stem(images, self._stem), kernels)
+
+    def after(self, first: list[Tensor], kernels: Kernels) -> list[Tensor]:
+        """The output of all four, given that of the `first`."""
+        return [*first, *_run(self._stages[len(first) :], first[-1], kernels)]
 
 
 class _Block:
@@ -51,6 +49,15 @@ class _Block:
         for conv in self._convs:
             x = kernels.conv_relu(x, conv, skip if conv is self._convs[-1] else None)
         return x
+
+
+def _run(stages: list[list[_Block]], x: Tensor, kernels: Kernels) -> list[Tensor]:
+    outputs = []
+    for stage in stages:
+        for block in stage:
+            x = block(x, kernels)
+        outputs.append(x)
+    return outputs
 
 
 def _folded(conv: nn.Module, norm: FrozenBatchNorm2d, dtype: torch.dtype) -> Conv:

@@ -5,6 +5,9 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+# The count changes with each batch of detections, and compiling anew would take seconds.
+_SIZES, _LEAST_WORDS = ["count", "words"], 128
+
 
 def run(boxes: Tensor, usable: Tensor, threshold: float) -> Tensor:
     rows, count = usable.shape
@@ -12,7 +15,8 @@ def run(boxes: Tensor, usable: Tensor, threshold: float) -> Tensor:
     rivals = torch.empty((rows, count, words), dtype=torch.int32, device=boxes.device)
     left = usable.to(torch.int32).contiguous()
     mark_rivals[words, words, rows](boxes.contiguous(), rivals, count, words, threshold)
-    walk[(rows,)](rivals, left, count, words, WORDS=triton.next_power_of_2(words), num_warps=1)
+    room = max(_LEAST_WORDS, triton.next_power_of_2(words))
+    walk[(rows,)](rivals, left, count, words, WORDS=room, num_warps=1)
     return left.bool()
 
 
@@ -27,7 +31,7 @@ def _corners(boxes, places, count):
     )
 
 
-@triton.jit
+@triton.jit(do_not_specialize=_SIZES)
 def mark_rivals(boxes, rivals, count, words, threshold):
     """For 32 boxes, one word each: which of 32 others come later and overlap it too much."""
     word, before = tl.program_id(1), tl.program_id(2).to(tl.int64) * count
@@ -45,7 +49,7 @@ def mark_rivals(boxes, rivals, count, words, threshold):
     tl.store(rivals + (before + ours) * words + word, packed, ours < count)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=_SIZES)
 def walk(rivals, left, count, words, WORDS: tl.constexpr):
     """Each box that is still there strikes out its rivals, a word of boxes at a time."""
     before, columns = tl.program_id(0).to(tl.int64) * count, tl.arange(0, WORDS)

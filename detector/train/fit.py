@@ -15,6 +15,8 @@ from detector.metrics.coco import evaluate
 from detector.model.batch import Pixels
 from detector.model.inference import detect_frames
 from detector.train.batches import busy_canvases, training_batches
+from detector.train.cache import ArrayCache
+from detector.train.frozen import FrozenStages
 from detector.train.trainer import Trainer
 from detector.train.training import Checkpoint, History, Training, validation_steps
 
@@ -41,11 +43,15 @@ def fit(
     micro_batch: int,
     threads: int = 1,
     start: Mapping[str, torch.Tensor] | None = None,
+    cache: ArrayCache | None = None,
     resume: Checkpoint | None = None,
     validate_on: Dataset | None = None,
     on_progress: Callable[[Progress], object] = lambda progress: None,
 ) -> tuple[Trainer, History]:
-    """Train from the `start` weights, on frames that `load` gives at the model's size."""
+    """Train from the `start` weights, on frames that `load` gives at the model's size.
+
+    A `cache` saves a CPU time, and changes no result.
+    """
     recipe, steps, classes = training.recipe, training.steps, training.classes
     trainer = Trainer(
         recipe,
@@ -56,6 +62,8 @@ def fit(
         number_type=training.number_type,
         busy=busy_canvases(training),
     )
+    if device.type == "cpu" and training.repeats_frozen_work:
+        trainer.network.recall = FrozenStages(trainer.network, recipe, cache)
     if resume:
         trainer.restore(resume.snapshot)
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"

@@ -1,6 +1,6 @@
 """The update of a model's weights: loss scaling, clipping and the optimisers' steps."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -10,7 +10,7 @@ from torch.nn.utils import clip_grad_norm_
 from detector.recipe import Recipe
 from detector.train.muon import Muon
 
-RESNET = "backbone.body."
+_RESNET = "backbone.body."
 _HIDDEN_LAYERS = ("backbone.fpn.", "rpn.head.conv.", "roi_heads.box_head.")
 
 
@@ -21,32 +21,31 @@ class Optimizer:
         self, recipe: Recipe, parameters: Mapping[str, Tensor], dtype: torch.dtype
     ) -> None:
         views = {name: _as_stored(value.detach()) for name, value in parameters.items()}
-        self._views, self._max_grad_norm = views, recipe.max_grad_norm
-        self._device = next(iter(views.values())).device
-        self._scaler = torch.GradScaler(self._device.type, enabled=dtype == torch.float16)
+        self._views, self._max_grad_norm = list(views.values()), recipe.max_grad_norm
+        self._scaler = torch.GradScaler(self._views[0].device.type, enabled=dtype == torch.float16)
         self._optimizers = _build(recipe, views, dtype)
 
     def factors(self, share: float) -> tuple[Tensor, Tensor]:
         """On a micro-batch's loss: its `share`, and in float16 what keeps gradients in range."""
-        one = torch.ones((), device=self._device)
+        one = torch.ones((), device=self._views[0].device)
         return share * one, self._scaler.scale(one)
 
-    def step(self, gradients: Mapping[str, Tensor], lr: float) -> None:
+    def step(self, gradients: Sequence[Tensor], lr: float) -> None:
         """In float16, gradients that overflowed are passed over."""
-        for name, gradient in gradients.items():
-            self._views[name].grad = _as_stored(gradient).contiguous()
+        for view, gradient in zip(self._views, gradients, strict=True):
+            view.grad = _as_stored(gradient).contiguous()
         for optimizer in self._optimizers:
             self._scaler.unscale_(optimizer)
             for group in optimizer.param_groups:
                 group["lr"] = group["share"] * lr
         if self._max_grad_norm:
-            clip_grad_norm_(self._views.values(), self._max_grad_norm)
+            clip_grad_norm_(self._views, self._max_grad_norm)
         fused, *others = self._optimizers
         self._scaler.step(fused)  # which would make any other kind wait for the device
         for optimizer in others:
             optimizer.step()
         self._scaler.update()
-        for view in self._views.values():
+        for view in self._views:
             view.grad = None
 
     def state_dict(self) -> dict[str, Any]:
@@ -73,7 +72,7 @@ def _build(
         is_hidden = (
             recipe.optimizer == "muon" and view.ndim == 2 and name.startswith(_HIDDEN_LAYERS)
         )
-        (pretrained if name.startswith(RESNET) else hidden if is_hidden else rest).append(view)
+        (pretrained if name.startswith(_RESNET) else hidden if is_hidden else rest).append(view)
     groups = [
         {"params": pretrained, "share": recipe.backbone_lr_share},
         {"params": rest, "share": 1},

@@ -21,11 +21,12 @@ _ROUNDING = 0.25
 
 def plain_step(network: Network, losses: Callable[[Batch, Tensor], Tensor] | None = None) -> Step:
     """From a batch, its lots and the optimiser's factors, to the loss and the gradients."""
+    trained = [parameter for parameter in network.model.parameters() if parameter.requires_grad]
 
     def step(inputs: Sequence[Tensor]) -> list[Tensor]:
         *batch, lots, share, scale = inputs
         loss = (losses or network.losses)(Batch(*batch), lots).sum() * share
-        return [loss.detach(), *torch.autograd.grad(loss * scale, _learning(network))]
+        return [loss.detach(), *torch.autograd.grad(loss * scale, trained)]
 
     return step
 
@@ -36,14 +37,13 @@ class GpuStep:
     def __init__(self, network: Network, busy: Collection[Canvas], doubts: list[str]) -> None:
         self._network, self._busy, self._doubts = network, busy, doubts
         self._graphs, self._failed = Graphs(), set[str]()
-        self._steps: dict[tuple[object, ...], Step] = {}
+        self._steps: dict[tuple[torch.Size, ...], Step] = {}
 
     def __call__(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
-        kind = len(_learning(self._network)), *(tensor.shape for tensor in inputs)
-        if kind not in self._steps:
+        if (shapes := tuple(tensor.shape for tensor in inputs)) not in self._steps:
             unscaled = [*inputs[:-1], torch.ones_like(inputs[-1])]  # lest float16 overflow
-            self._steps[kind] = self._quickest(unscaled)
-        return self._steps[kind](inputs)
+            self._steps[shapes] = self._quickest(unscaled)
+        return self._steps[shapes](inputs)
 
     def _quickest(self, inputs: Sequence[Tensor]) -> Step:
         network, batch = self._network, Batch(*inputs[:-3])
@@ -77,10 +77,6 @@ def make_repeatable() -> None:
     torch.backends.cudnn.benchmark = False
     torch.use_deterministic_algorithms(True, warn_only=True)
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
-
-
-def _learning(network: Network) -> list[Tensor]:
-    return [parameter for parameter in network.model.parameters() if parameter.requires_grad]
 
 
 def _compiled(network: Network) -> Step:

@@ -17,7 +17,7 @@ from detector.model.network import Network
 from detector.recipe import Recipe
 from detector.train.feeding import feed
 from detector.train.number_types import NumberType, choose_number_type
-from detector.train.optimizer import RESNET, Optimizer
+from detector.train.optimizer import Optimizer
 from detector.train.steps import GpuStep, make_repeatable, plain_step
 
 # torchvision's recipe divides the rate by ten after epochs 16 and 22 of 26.
@@ -70,7 +70,6 @@ class Trainer:
         generator, sums = torch.Generator(self.network.device), list[Tensor]()
         for batch, share, is_last in feed(batches, micro_batch, self.network.device):
             if not sums:
-                learning = self._take_turns()
                 seeds = np.random.SeedSequence([self._seed, self.step])
                 generator.manual_seed(int(seeds.generate_state(1)[0]))
             lots = self.network.draw_lots(batch, generator)
@@ -81,17 +80,9 @@ class Trainer:
                 sums = list(outputs) if is_last else [output.clone() for output in outputs]
             if is_last:
                 (loss, *gradients), sums = sums, []
-                lr = learning_rate(self._recipe, self.step, steps)
-                self._optimizer.step(dict(zip(learning, gradients, strict=True)), lr)
+                self._optimizer.step(gradients, learning_rate(self._recipe, self.step, steps))
                 self.step += 1
                 yield loss.clone()
-
-    def _take_turns(self) -> list[str]:
-        """The parameters that learn in this step. The ResNet may rest in some."""
-        rests = self.step % self._recipe.backbone_every > 0
-        for name, parameter in self._trained.items():
-            parameter.requires_grad_(not (rests and name.startswith(RESNET)))
-        return [name for name, parameter in self._trained.items() if parameter.requires_grad]
 
     def snapshot(self) -> Callable[[], bytes]:
         """A quick copy of the state. What is returned packs it, on any thread and at any time."""

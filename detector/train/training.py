@@ -32,6 +32,11 @@ class Training:
     number_type: NumberType | None = None
     """By default, what suits the machine that trains."""
 
+    @property
+    def repeats_frozen_work(self) -> bool:
+        """Whether half of the ResNet or more gives outputs that recur, and are small to keep."""
+        return self.recipe.trainable_layers <= 2 and self.recipe.finest_level > 2 and not self.shake
+
 
 @dataclass(frozen=True, kw_only=True)
 class History:

@@ -26,6 +26,8 @@ class Pace(Struct, frozen=True, kw_only=True):
     build: float
     train_image: float
     detect_image: float
+    frozen_image: float
+    """The part of either that is done once for each frame, and then remembered."""
     checkpoint: float
     weights_bytes: int
     checkpoint_bytes: int
@@ -65,9 +67,13 @@ def estimate_cost(
         for training, left in stage:
             if (pace := pace_of(training)) is None:
                 return Estimate(trainings, steps)
-            checks = len(validation_steps(training, dataset)) * val * pace.detect_image
-            updates = training.steps * training.recipe.batch_size * pace.train_image
-            whole = updates + checks + _CHECKPOINTS * pace.checkpoint
+            checked = len(validation_steps(training, dataset)) * val
+            seen = training.steps * training.recipe.batch_size
+            whole = seen * pace.train_image + checked * pace.detect_image
+            whole += _CHECKPOINTS * pace.checkpoint
+            if training.repeats_frozen_work:  # the trainings share each first sight
+                firsts = min(seen + checked, (2 * len(training.frames) + val) / trainings)
+                whole -= (seen + checked - firsts) * pace.frozen_image
             times.append(pace.build + whole * left / training.steps + val * pace.detect_image)
             disk += pace.weights_bytes
         assert pace

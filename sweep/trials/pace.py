@@ -85,7 +85,7 @@ class Paces:
         ]
         machine = [platform.node(), str(resources), self._at_once, metadata.version("torch")]
         return (
-            cache_folder() / f"pace-v1/{fingerprint([TRAINING_VERSION, model, load, machine])}.json"
+            cache_folder() / f"pace-v2/{fingerprint([TRAINING_VERSION, model, load, machine])}.json"
         )
 
     def _measure(self, training: Training) -> Pace | None:

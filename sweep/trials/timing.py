@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import psutil
 import torch
@@ -13,6 +14,7 @@ from safetensors.torch import save
 from blur.support.memory import keep_freed_memory
 from blur.support.stored import to_json
 from detector.metrics.coco import evaluate
+from detector.model.batch import collate
 from detector.model.inference import detect_frames
 from detector.serve.detector import load_network
 from detector.train.batches import training_batches
@@ -59,6 +61,10 @@ def measure_pace(probe: Probe) -> Pace:
         found = detect_frames(network, classes, frames, ids, lambda f: pixels[f.digest], batch)
         evaluate(frames, ids, found)
 
+    frozen = 0.0
+    if device.type == "cpu" and replace(training, shake=0).repeats_frozen_work:
+        work = partial(trainer.network.stages, collate(next(batches)), 4 - recipe.trainable_layers)
+        frozen = _mean_seconds(work, _SECONDS_OF_DETECTING) / batch
     began = time.perf_counter()
     snapshot = trainer.snapshot()()
     snapshot_seconds = time.perf_counter() - began
@@ -69,6 +75,7 @@ def measure_pace(probe: Probe) -> Pace:
         build=build,
         train_image=step / batch,
         detect_image=_mean_seconds(detect, _SECONDS_OF_DETECTING) / len(frames),
+        frozen_image=frozen,
         # Writing one takes about as long again.
         checkpoint=2 * snapshot_seconds,
         weights_bytes=len(weights),

@@ -14,6 +14,7 @@ from detector.metrics.coco import evaluate
 from detector.model.inference import detect_frames
 from detector.serve.detector import load_network
 from detector.train.fit import Progress, fit
+from detector.train.frozen import room_for_frozen
 from detector.train.number_types import gpu_lacks_bfloat16
 from detector.train.resized import ResizedImages
 from detector.train.weights import lineage, parse_weights
@@ -71,8 +72,9 @@ class _Worker:
         self._check_node()
         is_trained = records.is_trained()
         self._report(Update("running", records.history() if is_trained else None))
-        self._images.prepare(frames if is_trained else frames + job.training.frames)
-        if not is_trained:
+        if is_trained:
+            self._images.prepare(frames)
+        else:
             self._train()
         # From the saved file, so that what is scored is what users get.
         network = load_network(records.weights(), job.training.recipe, len(classes), self._device)
@@ -100,6 +102,10 @@ class _Worker:
 
     def _train(self) -> None:
         job, start = self._job, self._job.training.weights
+        held_out, more = job.dataset.splits[job.split], 0
+        if self._device.type == "cpu" and job.training.repeats_frozen_work:
+            more = room_for_frozen(job.training, held_out)
+        has_room = self._images.prepare(held_out + job.training.frames, more=more)
         trainer, history = fit(
             job.training,
             self._images,
@@ -109,6 +115,7 @@ class _Worker:
             start=parse_weights(start.path, self._files.read(start.path, start.digest))
             if start
             else None,
+            cache=self._images.cache if has_room else None,
             resume=self._records.newest_checkpoint(),
             validate_on=job.dataset,
             on_progress=self._on_progress,
@@ -133,6 +140,6 @@ class _Worker:
         try:
             write()
         except OSError as error:
-            if not (is_disk_full(error) and self._images.give_back_room()):
+            if not (is_disk_full(error) and self._images.cache.give_back_room()):
                 raise
             self._save(write)

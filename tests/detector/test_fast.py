@@ -319,8 +319,7 @@ def test_stepping_flat_views_is_stepping_the_parameters(kind):
     }[kind]
     stock = make(theirs.parameters(), 0.1, weight_decay=recipe.weight_decay, **settings)
     for x in torch.randn(3, 2, 3, 6, 6):
-        gradients = torch.autograd.grad(ours(x).square().sum(), [*ours.parameters()])
-        optimizer.step(dict(zip(ours.state_dict(), gradients, strict=True)), 0.1)
+        optimizer.step(torch.autograd.grad(ours(x).square().sum(), [*ours.parameters()]), 0.1)
         stock.zero_grad()
         theirs(x).square().sum().backward()
         torch.nn.utils.clip_grad_norm_(theirs.parameters(), recipe.max_grad_norm)

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from blur.support.files import atomic_file
 from detector.recipe import Architecture
 from detector.train import resized
 from tests.support.exports import check
@@ -75,14 +76,12 @@ def test_it_leaves_half_of_the_free_room(cache, monkeypatch):
 
 
 def test_at_a_quota_it_gives_room_back(cache, monkeypatch):
-    real = resized.atomic_file
-
     def within_quota(*arguments, **options):
         if len(cache.files()) >= 20:
             raise OSError(errno.EDQUOT, "Disk quota exceeded")
-        return real(*arguments, **options)
+        return atomic_file(*arguments, **options)
 
-    monkeypatch.setattr(resized, "atomic_file", within_quota)
+    monkeypatch.setattr("detector.train.cache.atomic_file", within_quota)
     cache.images.prepare(cache.frames)
     assert 5 < len(cache.files()) <= 11
 

@@ -91,7 +91,8 @@ def run_with_little_memory(job):
 
 
 def test_out_of_memory_names_the_flag_and_lowering_it_keeps_the_work(scenes, tmp_path):
-    job = make_job(scenes, tmp_path, image_size=512, batch_size=32, steps=2, precision="full")
+    large = {"image_size": 512, "batch_size": 32, "trainable_layers": 3, "precision": "full"}
+    job = make_job(scenes, tmp_path, steps=2, **large)
     job = replace(job, dataset=replace(job.dataset, splits={"val": job.dataset.splits["val"][:2]}))
     run(job, stop_at=1)
     greedy = replace(job, resources=replace(job.resources, micro_batch=32))
