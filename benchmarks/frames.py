@@ -24,3 +24,12 @@ def write_jpegs(folder: Path, count: int, width: int, height: int) -> Frames:
         return Frame(number, path.name, width, height, digest_of(path.read_bytes()), 0, grown)
 
     return tuple(map_ahead(write, range(count)))
+
+
+def write_video(path: Path, count: int, width: int, height: int) -> None:
+    """A camera that pans over one table, at 30 frames a second."""
+    table = cv2.resize(scene(np.random.default_rng(0))[0], (width + count, height))
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), 30, (width, height))
+    for left in range(count):
+        writer.write(np.ascontiguousarray(table[:, left : left + width]))
+    writer.release()

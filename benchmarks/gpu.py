@@ -45,7 +45,7 @@ def run(folder: Path) -> None:
         print(f"Not measured: a whole trial and `predict`, which need {error.name}.")
     else:
         gpu_trial.run(folder)
-        predicting.run(folder, "paper")
+        predicting.run(folder, "paper", 2000)
     assert not failed, failed
 
 

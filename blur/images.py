@@ -2,9 +2,11 @@
 
 import io
 import os
+import struct
 import warnings
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import cv2
 import numpy as np
@@ -18,7 +20,14 @@ Pixels = NDArray[np.uint8]
 
 MAX_PIXELS = 160_000_000
 MAX_FILE_BYTES = 1 << 30
-_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "AVIF", "GIF")
+# OpenCV does not turn an AVIF upright.
+_LEFT_TO_PILLOW = ("AVIF", "GIF")
+_TIFF_STARTS = (b"II*\0", b"MM\0*")
+_HEIC_BRANDS = (b"ftyphei", b"ftyphev", b"ftypmif1")
+# For each EXIF orientation: whether rows become columns, and then OpenCV's code for the flip.
+_TURNS = {2: (0, 1), 3: (0, -1), 4: (0, 0), 5: (1, None), 6: (1, 1), 7: (1, -1), 8: (1, 0)}
+_TOO_DEEP = "it has {}-bit values, whose range is not known. Save it with 8 or 16 bits"
 _JPEG_END = b"\xff\xd9"
 
 # We report bad files by name, and set our own limit on pixels.
@@ -37,7 +46,7 @@ class Decoded(NamedTuple):
     """The EXIF orientation that was applied; 1 is none."""
 
 
-def read_bytes(path: str | Path) -> bytes:
+def read_bytes(path: str | os.PathLike[str]) -> bytes:
     try:
         if os.path.getsize(path) > MAX_FILE_BYTES:
             raise UnreadableImage("the file is over the limit of 1 GiB")
@@ -58,11 +67,35 @@ def read_unchanged(path: str | Path, digest: str) -> bytes:
 
 def decode(data: bytes) -> Decoded:
     """Decode a file's bytes for scoring, training and prediction alike."""
-    orientation = _check_header(data)
-    pixels = _imdecode(data)
+    with _header_of(data) as header:
+        if header.format in _LEFT_TO_PILLOW:
+            if getattr(header, "is_animated", False):
+                raise UnreadableImage("it is an animation. Save it as a video, or as frames")
+            return from_pillow(header)
+    pixels, exif = _imdecode(data)
     if pixels is None or _was_filled_with_grey(data, pixels):
         raise UnreadableImage("the image is cut off or damaged")
-    return Decoded(pixels, orientation)
+    if header.format in ("PNG", "TIFF") and pixels.max() < 64:
+        flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR
+        _refuse_if_narrow(cv2.imdecode(np.frombuffer(data, np.uint8), flags))
+    if header.format == "TIFF":  # which its decoder turns, whatever it is told
+        return Decoded(pixels, _orientation_in(data))
+    return _upright(pixels, _orientation_in(exif))
+
+
+def from_pillow(image: Image.Image) -> Decoded:
+    """As `decode` would read the file that it came from."""
+    if image.mode in ("I", "F"):
+        raise UnreadableImage(_TOO_DEEP.format(32))
+    try:
+        is_16_bit = image.mode.startswith("I;16")
+        values = np.asarray(image if is_16_bit else image.convert("RGB"))
+    except (OSError, ValueError, SyntaxError, RuntimeError) as error:
+        raise UnreadableImage("the image is cut off or damaged") from error
+    _refuse_if_narrow(values)
+    rgb = np.dstack([(values >> 8).astype(np.uint8)] * 3) if is_16_bit else values
+    pixels = cast(Pixels, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))
+    return _upright(pixels, _orientation_in(image.info.get("exif", b"")))
 
 
 def resize(pixels: Pixels, scale: float) -> Pixels:
@@ -73,27 +106,63 @@ def resize(pixels: Pixels, scale: float) -> Pixels:
     return cast(Pixels, cv2.resize(pixels, size, interpolation=method))
 
 
-def _check_header(data: bytes) -> int:
+def _header_of(data: bytes) -> Image.Image:
     too_large = f"the image is over the limit of {MAX_PIXELS // 10**6} megapixels"
+    if data.startswith(_TIFF_STARTS):
+        bits = _tag_in(data, ExifTags.Base.BitsPerSample)
+        if (bits := bits[0] if isinstance(bits, tuple) else bits) in (32, 64):
+            raise UnreadableImage(_TOO_DEEP.format(bits))
     try:
-        with Image.open(io.BytesIO(data), formats=_FORMATS) as header:
-            pixels = header.width * header.height
-            # The base class reads the header alone, where PNG's own method decodes the image.
-            orientation = Image.Image.getexif(header).get(ExifTags.Base.Orientation, 1)
+        header = Image.open(io.BytesIO(data), formats=_FORMATS)
     except Image.DecompressionBombError as error:
         raise UnreadableImage(too_large) from error
-    except (OSError, ValueError, SyntaxError) as error:
-        raise UnreadableImage("not a JPEG, PNG, BMP, TIFF or WebP image, or damaged") from error
-    if pixels > MAX_PIXELS:
+    except (OSError, ValueError, SyntaxError, RuntimeError) as error:
+        if data[4:12].startswith(_HEIC_BRANDS):
+            raise UnreadableImage("HEIC is not read. Convert it to JPEG") from error
+        cause = "not a JPEG, PNG, BMP, TIFF, WebP, AVIF or GIF image, or damaged"
+        raise UnreadableImage(cause) from error
+    if header.width * header.height > MAX_PIXELS:
         raise UnreadableImage(too_large)
-    return int(orientation) if orientation in range(1, 9) else 1
+    return header
 
 
-def _imdecode(data: bytes) -> Pixels | None:
+def _imdecode(data: bytes) -> tuple[Pixels | None, bytes]:
+    """The pixels as they are stored, and the EXIF block, wherever in the file it lies."""
+    flags = cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
     try:
-        return cast(Pixels | None, cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR))
+        pixels, kinds, blocks = cv2.imdecodeWithMetadata(np.frombuffer(data, np.uint8), flags=flags)
     except cv2.error:
-        return None
+        return None, b""
+    exif = dict(zip(kinds, blocks, strict=False)).get(cv2.IMAGE_METADATA_EXIF)
+    return cast(Pixels | None, pixels), b"" if exif is None else exif.tobytes()
+
+
+def _tag_in(exif: bytes, tag: int) -> Any:
+    with suppress(SyntaxError, ValueError, OSError, struct.error):
+        (tags := Image.Exif()).load(exif)
+        return tags.get(tag)
+    return None
+
+
+def _orientation_in(exif: bytes) -> int:
+    """XMP's is not read: browsers, and so labelling tools, pay it no heed."""
+    orientation = _tag_in(exif, ExifTags.Base.Orientation) if exif else 1
+    return int(orientation) if orientation in _TURNS else 1
+
+
+def _upright(pixels: Pixels, orientation: int) -> Decoded:
+    transposes, flip = _TURNS.get(orientation, (0, None))
+    turned = cv2.transpose(pixels) if transposes else pixels
+    return Decoded(cast(Pixels, turned if flip is None else cv2.flip(turned, flip)), orientation)
+
+
+def _refuse_if_narrow(values: NDArray[Any] | None) -> None:
+    """Nothing in the file says whether it holds 10, 12 or 14 bits, or a dark scene."""
+    if values is not None and values.dtype.itemsize == 2 and 0 < (most := values.max()) < 1 << 14:
+        raise UnreadableImage(
+            f"it is a 16-bit image whose values end at {most:,}, and would be nearly black. "
+            "Stretch the camera's range to 65,535, or save it with 8 bits"
+        )
 
 
 def _was_filled_with_grey(data: bytes, pixels: Pixels) -> bool:
@@ -102,5 +171,5 @@ def _was_filled_with_grey(data: bytes, pixels: Pixels) -> bool:
     if not data.endswith(_JPEG_END) or not (corners == 128).all(axis=1).any():
         return False
     # The grey may be real. If it is, the decoder wants no more data, and more changes nothing.
-    longer = _imdecode(data[:-2] + bytes(range(1, 255)) + _JPEG_END)
+    longer, _ = _imdecode(data[:-2] + bytes(range(1, 255)) + _JPEG_END)
     return longer is None or not np.array_equal(longer, pixels)

@@ -1,4 +1,4 @@
-"""Finding image files."""
+"""Finding image and video files."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -7,11 +7,24 @@ from pathlib import Path
 from blur.support.errors import InputError
 from blur.support.ledger import LEDGER, Ledger
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp")
+USUAL_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp")
+# Some of these cannot be decoded. They are listed so that they are refused, and not passed over.
+IMAGE_SUFFIXES = (
+    *USUAL_SUFFIXES,
+    *(".jpe", ".mpo", ".avif", ".gif", ".heic", ".heif", ".jxl", ".jp2", ".ppm", ".pgm"),
+)
+_VIDEO_SUFFIXES = (
+    *(".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".flv", ".3gp"),
+    *(".mts", ".m2ts", ".ts", ".ogv", ".asf", ".h264", ".mjpeg", ".mjpg"),
+)
 
 
 def is_image(name: str) -> bool:
     return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def is_video(name: str) -> bool:
+    return name.lower().endswith(_VIDEO_SUFFIXES)
 
 
 def walk(folder: str | Path, skipped: frozenset[str] = frozenset()) -> Iterator[str]:
@@ -37,7 +50,7 @@ def walk(folder: str | Path, skipped: frozenset[str] = frozenset()) -> Iterator[
 
 
 def find_images(
-    path: Path, *, skip: Path | None = None
+    path: Path, *, skip: Path | None = None, videos: bool = False
 ) -> tuple[Path, Callable[[], Iterator[str]]]:
     """For one image or a tree of them: a folder, and a function that lists the names under it."""
     if path.is_file():
@@ -47,8 +60,9 @@ def find_images(
     skipped = frozenset([os.path.realpath(skip)] if skip else [])
 
     def names() -> Iterator[str]:
-        return filter(is_image, walk(path, skipped))
+        return (n for n in walk(path, skipped) if is_image(n) or (videos and is_video(n)))
 
     if next(names(), None) is None:
-        raise InputError(f"{path} holds no image ({' '.join(IMAGE_SUFFIXES)}). Check the path.")
+        kinds = f"image ({' '.join(USUAL_SUFFIXES)} and others){' or video' * videos}"
+        raise InputError(f"{path} holds no {kinds}. Check the path.")
     return path, names

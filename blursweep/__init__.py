@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from blur.score import score_images
     from blur.support.errors import InputError, WorkError
     from detector.data.loading import DataOptions
+    from detector.evaluate import evaluate_model
     from detector.serve.detector import Detector
     from sweep.export import export_dataset
     from sweep.options import Compute, RecipeFlags, Sweep
@@ -27,6 +28,7 @@ __all__ = [
     "Sweep",
     "WorkError",
     "__version__",
+    "evaluate_model",
     "export_dataset",
     "run_sweep",
     "score_images",
@@ -40,6 +42,7 @@ _HOMES = {
     "Run": "sweep.pipeline",
     "Sweep": "sweep.options",
     "WorkError": "blur.support.errors",
+    "evaluate_model": "detector.evaluate",
     "export_dataset": "sweep.export",
     "run_sweep": "sweep.pipeline",
     "score_images": "blur.score",

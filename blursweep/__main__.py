@@ -10,7 +10,8 @@ _VERBS = {
     "run": ("sweep.run", "find out whether dropping blurry frames helps"),
     "check": ("detector.check", "show what is read from a dataset, and what is wrong with it"),
     "score": ("blur.score", "print each image's blur score"),
-    "predict": ("detector.predict", "detect in new frames with a run's model"),
+    "predict": ("detector.predict", "detect in new frames and videos with a run's model"),
+    "evaluate": ("detector.evaluate", "score a run's model on any labelled set"),
     "export": ("sweep.export", "write the dataset as the advice filters it"),
     "report": ("sweep.report.__main__", "write a run's report again"),
 }

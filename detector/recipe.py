@@ -18,7 +18,7 @@ Resize = Literal["always", "shrink"]
 TRAINING_VERSION = 3
 POOLED_SIZE = 7
 SAMPLES_PER_BIN = 2
-USUAL_DETECTIONS, MOST_DETECTIONS = 100, 10_000
+USUAL_DETECTIONS, _MOST_DETECTIONS = 100, 10_000
 
 # The learning rate, which for SGD is per image of a batch, and the weight decay.
 _USUAL = {"sgd": (0.02 / 16, 1e-4), "adamw": (1e-3, 0.05), "muon": (1e-3, 0.05)}
@@ -40,6 +40,11 @@ _RANGES = {
     "max_grad_norm": (0, 1e12),
     "warmup_steps": (0, 1e8),
 }
+
+
+def room_beyond(usual: int, boxes: int) -> int:
+    """How many proposals or detections a frame gets, where the fullest holds so many `boxes`."""
+    return usual if boxes <= usual else min(2 * boxes, _MOST_DETECTIONS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,14 +76,6 @@ class Architecture:
     def strides(self) -> list[int]:
         """Of the pyramid's levels that RoIs are pooled from."""
         return [2**level for level in range(self.finest_level, 6)]
-
-    def room_for(self, boxes: int) -> tuple[int, int]:
-        """The proposals and detections for a frame, where the fullest holds so many `boxes`."""
-        proposals, detections = (
-            usual if boxes <= usual else min(2 * boxes, MOST_DETECTIONS)
-            for usual in (self.proposals, USUAL_DETECTIONS)
-        )
-        return proposals, detections
 
     def scale_for(self, width: int, height: int) -> float:
         """The factor by which an image is resized before the model sees it."""

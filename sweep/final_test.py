@@ -113,6 +113,7 @@ def model_of(
 ) -> Files:
     """`scores` are those of the advice's measure."""
     dataset, training = plan.dataset, plan.trial_of(best.identity).training
+    sides = sorted(max(frame.width, frame.height) for frame in dataset.splits["train"])
     config = ModelConfig(
         architecture=training.recipe.architecture,
         classes=dataset.trained_classes,
@@ -124,6 +125,7 @@ def model_of(
         measure=scores.of_new_frames or LAPLACIAN,
         restored=best.arm == "restored",
         most_boxes=max(map(most_boxes, dataset.splits.values())),
+        longer_sides=(sides[len(sides) // 20], sides[-1 - len(sides) // 20]),
     )
     return model_files(config, folder.records(best.training, dataset).weights())
 

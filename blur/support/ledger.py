@@ -4,11 +4,11 @@ import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from urllib.parse import quote, unquote
 
 from blur.support.errors import InputError
-from blur.support.files import atomic_file
+from blur.support.files import atomic_file, write_bytes
 
 LEDGER = ".blursweep-wrote"
 
@@ -34,7 +34,8 @@ class Ledger:
 
     def claim(self, names: Iterable[str], flag: str) -> None:
         for name in names:
-            if (self.folder / name).exists() and self._line_now(name) not in self._lines:
+            is_free = not (self.folder / name).exists() or _growing(name) in self._lines
+            if not is_free and self._line_now(name) not in self._lines:
                 raise InputError(
                     f"{self.folder / name} is not blursweep's, or was edited since, and is never "
                     f"replaced. Move it, or give {flag} another folder."
@@ -46,6 +47,19 @@ class Ledger:
             yield file
             file.seek(0)
             self._note(_line(name, file))  # first, so that no kill leaves a file unlisted
+
+    @contextmanager
+    def growing_file(self, name: str) -> Iterator[IO[bytes]]:
+        """Written in its place, so that what was done is there after any interruption."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self._note(_growing(name))
+        (self.folder / name).unlink(missing_ok=True)
+        try:
+            with (self.folder / name).open("xb") as file:
+                yield file
+        finally:
+            self._lines = (self._lines | {self._line_now(name)}) - {_growing(name)}
+            write_bytes(self._path, b"\n".join(sorted(self._lines)))
 
     def _line_now(self, name: str) -> bytes:
         with (self.folder / name).open("rb") as file:
@@ -63,6 +77,11 @@ def begins_with(path: Path, start: bytes) -> bool:
         return False
     with path.open("rb") as file:
         return file.read(len(start)) == start
+
+
+def _growing(name: str) -> bytes:
+    """The line of a file whose digest is not yet known."""
+    return f"{quote(name, errors='surrogateescape')}:growing".encode()
 
 
 def _line(name: str, file: Any) -> bytes:

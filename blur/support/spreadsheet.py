@@ -15,8 +15,10 @@ def csv_rows(
     text = io.TextIOWrapper(file, "utf-8", "surrogateescape", newline="", write_through=True)
     write = csv.writer(text).writerow
     write(header)
-    yield write
-    text.detach()
+    try:
+        yield write
+    finally:
+        text.detach()
 
 
 def path_cell(path: str) -> str:

@@ -42,9 +42,15 @@ def inspect(
     splits: dict[Split | None, list[Frame]] = {}
     for entry, image in measured:
         boxes = _upright_boxes(listing, entry, image, tool_ignores_exif)
-        if boxes is not None:
+        if boxes and _are_shares(boxes):
+            message = f"{entry.source} has its boxes in shares of the image. Give them in pixels"
+            listing.report(Kind.bad_label, entry.name, message)
+        elif boxes is not None:
             inside = (_clip(listing, entry.name, box, image) for box in boxes)
-            kept = tuple(sorted(filter(None, inside)))
+            counts = Counter(filter(None, inside))
+            for box in (box for box, count in counts.items() if count > 1):
+                listing.report(Kind.repeated_box, entry.name, _describe(box))
+            kept = tuple(sorted(counts))
             size = image.width, image.height
             frame = Frame(usable_id(entry.id), entry.name, *size, image.digest, image.score, kept)
             splits.setdefault(entry.split, []).append(frame)
@@ -58,7 +64,7 @@ def _without_repeats(listing: Listing) -> list[Entry]:
     for entry in listing.entries:
         key = entry.name, entry.split
         earlier = first.setdefault(key, entry)
-        if earlier is not entry and sorted(earlier.boxes) != sorted(entry.boxes):
+        if earlier is not entry and set(earlier.boxes) != set(entry.boxes):
             disputed.add(key)
             sources = " and ".join(dict.fromkeys([earlier.source, entry.source]))
             listing.report(Kind.ambiguous_image, entry.name, f"labelled twice, by {sources}")
@@ -91,6 +97,12 @@ def _upright_boxes(
     declared, actual = (f"{width:g}×{height:g}" for width, height in (entry.size, upright))
     listing.report(Kind.size_mismatch, entry.name, f"{entry.source} says {declared}, not {actual}")
     return None
+
+
+def _are_shares(boxes: list[Box]) -> bool:
+    """Whether they all lie in about the first pixel, and are not just flat."""
+    values = [value for box in boxes for value in (box.x, box.y, box.width, box.height)]
+    return max(values) < 1.5 and any(0 < box.width < 1 or 0 < box.height < 1 for box in boxes)
 
 
 def _in_pixels(box: Box, width: int, height: int) -> Box:

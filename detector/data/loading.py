@@ -21,13 +21,16 @@ from detector.data.dataset import (
     Split,
     count_boxes,
     count_rows,
+    most_boxes,
     tally,
 )
 from detector.data.inspection import NO_ID, inspect
 from detector.data.problems import BAD_IMAGE_KINDS, LEAK_KINDS, Kind, Problem, describe
 from detector.data.readers import dataset_folder, read_listing
 from detector.data.readers.listing import Listing
-from detector.data.splits import draw_splits
+from detector.data.readers.unlabelled import Unlabelled
+from detector.data.splits import draw_splits, with_more_frames
+from detector.recipe import USUAL_DETECTIONS, room_beyond
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +52,9 @@ class DataOptions:
     """Pool the dataset's own splits, and draw them anew."""
     score_size: int | None = None
     """Score every image with its longer side scaled to this many pixels."""
+    unlabelled: Unlabelled | None = None
+    """Leave out the images that have no labels, or count them as empty frames. Default: `empty`
+    for YOLO, whose tools write no file for an empty frame, and otherwise `skip`."""
     skip_bad_images: bool = False
     """Go on without the images that are missing, unreadable or at odds with their labels."""
 
@@ -67,6 +73,8 @@ class Checked:
     looks: Mapping[str, bytes]
     """Thumbnails, by digest."""
     format: str
+    supplied: frozenset[Split]
+    """The splits that the dataset itself names."""
     drawn: tuple[Split, ...]
     """The splits that were drawn."""
     problems: tuple[Problem, ...]
@@ -87,13 +95,16 @@ class Checked:
         named = {p.file for p in self.problems if p.kind == Kind.neighbour_across_splits}
         return sum(f.group in groups or f.name in named for f in self.dataset.splits["val"])
 
-    def usable(self) -> Dataset:
-        """The dataset to train on, or an error that lists all that stops a run."""
+    def refuse_bad_images(self) -> None:
         if bad_images := [p for p in self.stoppers if p.kind in BAD_IMAGE_KINDS]:
             raise InputError(
                 f"{self.dataset.root} has bad images or labels. Mend them, or go on without them "
                 f"with --skip-bad-images.\n{describe(bad_images, examples=None)}"
             )
+
+    def usable(self) -> Dataset:
+        """The dataset to train on, or an error that lists all that stops a run."""
+        self.refuse_bad_images()
         for problem in self.stoppers:
             raise InputError(f"{problem.file}: {problem.message}")
         return _without(self.dataset, self.copies)
@@ -121,7 +132,9 @@ def check_dataset(path: Path, options: DataOptions, extra: Measure = LAPLACIAN) 
     from detector.data import resemblance, units  # with OpenCV, which --help need not load
 
     group_of = units.grouper(options.group_by) if options.group_by else lambda name: None
-    listing, root = read_listing(path, Path(options.images) if options.images else None)
+    listing, root = read_listing(
+        path, Path(options.images) if options.images else None, options.unlabelled
+    )
     rename_classes(listing, options.merge, options.drop)
     found, looks = inspect(listing, root, options.score_size, extra)
     by_name = {
@@ -160,6 +173,7 @@ def check_dataset(path: Path, options: DataOptions, extra: Measure = LAPLACIAN) 
         copies=copied,
         looks=looks,
         format=listing.format,
+        supplied=frozenset(filter(None, found)),
         drawn=drawn,
         problems=(*listing.problems, *copies, *leaks, *_gaps(usable, path, len(copies))),
         skip_bad_images=options.skip_bad_images,
@@ -201,8 +215,11 @@ def _complete(
         pooled = {frame.name: frame for frames in (*supplied.values(), loose) for frame in frames}
         splits = draw_splits(list(pooled.values()), ["val", "test"], seed) if pooled else {}
         return splits, tuple(split for split in splits if split != "train")
-    for frame in loose:
-        listing.report(Kind.unlisted_image, frame.name, "it is in no split's folder")
+    unlabelled = {entry.name for entry in listing.entries if not entry.source}
+    empty = [f for f in loose if f.name in unlabelled and options.unlabelled == "empty"]
+    supplied = with_more_frames(supplied, empty, seed)
+    for frame in sorted(set(loose) - set(empty), key=lambda frame: frame.name):
+        listing.report(Kind.unlisted_image, frame.name, "no split's folder or list holds it")
     if "train" in supplied and "val" not in named:
         return supplied | draw_splits(supplied["train"], ["val"], seed), ("val",)
     return supplied, ()
@@ -224,10 +241,20 @@ def _numbered(frames: Sequence[Frame]) -> Frames:
     return tuple(frame._replace(id=number) for number, frame in enumerate(ordered, 1))
 
 
+def crowding(most: int) -> str:
+    room = room_beyond(USUAL_DETECTIONS, most)
+    return (
+        f"one has {most:,} boxes, so the model reports and AP counts up to {room:,} a frame, "
+        f"and not COCO's {USUAL_DETECTIONS}"
+    )
+
+
 def _gaps(dataset: Dataset, path: Path, copies: int) -> Iterator[Problem]:
     for split in SPLITS:
         frames = dataset.splits.get(split, ())
         boxes = count_boxes(frames)
+        if (most := most_boxes(frames)) > USUAL_DETECTIONS and split != "train":
+            yield Problem(Kind.crowded_image, split, crowding(most))
         if not boxes and split == "train" and copies:
             message = "its labelled training frames are all copies of held-out ones. Use --resplit."
             yield Problem(Kind.bad_dataset, str(path), message)

@@ -22,11 +22,14 @@ class Kind(Enum):
 
     clipped_box = "Boxes partly outside the frame, clipped"
     flat_box = "Boxes with no area inside the frame, left out"
+    repeated_box = "Boxes that were given twice, counted once"
+    unused_columns = "Numbers after the box on a YOLO line, left out"
+    crowded_image = "Frames with more boxes than a detector usually reports"
     orphan_box = "Boxes of an image that is not listed, left out"
     turned_boxes = "Images labelled before their EXIF rotation, boxes turned with them"
     unlabelled_image = "Unlabelled images, left out"
     unlisted_image = "Labelled images in no split, left out"
-    no_label_file = "Images with no label file, taken as empty frames"
+    no_label_file = "Images with no labels, taken as empty frames"
     unused_file = "Annotation files not read"
     unused_split = "Splits not used"
     copy_across_splits = "Copies of an image in another split (those in training are left out)"
@@ -64,6 +67,11 @@ class DatasetError(InputError):
     def __init__(self, file: str | Path, message: str) -> None:
         super().__init__(f"{file}: {message}")
         self.problem = Problem(Kind.bad_dataset, str(file), message)
+
+
+def cause_of(error: ValueError) -> str:
+    """Without the file's name."""
+    return error.problem.message if isinstance(error, DatasetError) else str(error)
 
 
 def describe(problems: Iterable[Problem], *, examples: int | None) -> str:

@@ -39,6 +39,17 @@ def draw_splits(
     return splits
 
 
+def with_more_frames(
+    splits: dict[Split, list[Frame]], frames: Sequence[Frame], seed: int
+) -> dict[Split, list[Frame]]:
+    """Each joins the split that holds its unit, and the rest are dealt."""
+    home = {frame.unit_name: split for split, own in splits.items() for frame in own}
+    placed = grouped(frames, lambda frame: home.get(frame.unit_name))
+    held_out: list[Split] = [split for split in splits if split != "train"]
+    dealt = draw_splits(placed[None], held_out, seed) if None in placed else {}
+    return {s: [*own, *placed.get(s, ()), *dealt.get(s, ())] for s, own in splits.items()}
+
+
 def _cut(unit: list[Frame], total: int) -> list[list[Frame]]:
     """When nearly all is one video, it is cut into stretches, at places that its frames choose."""
     length = 2 ** (total // _STRETCHES).bit_length()

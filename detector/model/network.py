@@ -15,7 +15,7 @@ from detector.model.proposals import Proposals, proposal_losses, propose
 from detector.model.pyramid import pyramid
 from detector.model.regions import Found, find, region_losses
 from detector.model.resnet import FoldedResNet
-from detector.recipe import Architecture
+from detector.recipe import USUAL_DETECTIONS, Architecture, room_beyond
 
 
 class Network:
@@ -54,7 +54,7 @@ class Network:
 
     @torch.no_grad()
     def detect(self, batch: Batch, most_boxes: int = 0) -> Found:
-        count, most = self.shape.room_for(most_boxes)
+        count, most = (room_beyond(n, most_boxes) for n in (self.shape.proposals, USUAL_DETECTIONS))
         with _without_tf32():
             table, layout = self.features(batch), self._layout(batch)
             proposals, heads = self.propose(batch, table, count), self.model.roi_heads

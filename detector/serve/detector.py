@@ -1,7 +1,7 @@
 """A trained detector, loaded from its folder and run on new frames."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -10,19 +10,20 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load
 
-from blur.images import UnreadableImage, decode, read_bytes, resize
+from blur.images import Pixels, UnreadableImage, resize
 from blur.measures import blur_score
 from blur.support.errors import InputError
-from blur.support.parallel import map_ahead
+from blur.support.parallel import map_ahead, usable_cores
 from blur.support.values import check_value
+from detector.data.dataset import Frame
 from detector.model.build import build_model
-from detector.model.detection import Detection
-from detector.model.inference import Resized, detect_each
+from detector.model.detection import CocoResult, Detection
+from detector.model.inference import Resized, detect_each, detect_frames
 from detector.model.network import Network
 from detector.recipe import Architecture
-from detector.serve.model_folder import WEIGHTS_FILE, read_config
+from detector.serve.inputs import Channels, Image, detached, pixels_of
+from detector.serve.model_folder import WEIGHTS_FILE, find_model, read_config
 
-Image = str | Path | bytes
 Device = Literal["auto", "cpu", "cuda"]
 
 
@@ -35,6 +36,8 @@ class Prediction:
     """Down to a score of 0.05, so that AP can be computed. None for a skipped frame."""
     confident: list[Detection] | None = None
     """Those that reach the model's confidence threshold."""
+    score_scale: float = 1.0
+    """By which it was resized for its score, to be as large as the frames of the sweep."""
 
     @property
     def present(self) -> bool | None:
@@ -65,7 +68,7 @@ def load_network(
 
 def readable(outcome: Prediction | UnreadableImage, image: Image) -> Prediction:
     if isinstance(outcome, UnreadableImage):
-        raise InputError(f"{'The image' if isinstance(image, bytes) else image}: {outcome}.")
+        raise InputError(f"{image if isinstance(image, str | Path) else 'The image'}: {outcome}.")
     return outcome
 
 
@@ -73,13 +76,21 @@ class Detector:
     """The model in a run's `model` folder, on a GPU if there is one."""
 
     def __init__(
-        self, folder: str | Path, *, device: Device = "auto", blur_threshold: float | None = None
+        self,
+        folder: str | Path,
+        *,
+        device: Device = "auto",
+        blur_threshold: float | None = None,
+        confidence: float | None = None,
     ) -> None:
         check_value("device", device, Device)
-        folder = Path(folder)
-        if (folder / "model").is_dir():  # the run folder will do
-            folder /= "model"
+        folder = find_model(Path(folder))
         config = read_config(folder)
+        if confidence is not None:
+            check_value("confidence", confidence, float)
+            if not 0 <= confidence <= 1:
+                raise InputError(f"--confidence {confidence} is out of range. Give 0 to 1.")
+            config = replace(config, confidence=confidence)
         if blur_threshold is not None:
             check_value("blur_threshold", blur_threshold, float)
             if not blur_threshold >= 0:
@@ -100,18 +111,26 @@ class Detector:
                 f"{path} is missing, damaged or another model's. Copy it again."
             ) from error
 
-    def predict(self, image: Image) -> Prediction:
-        """Detect in one image, given as a path or as a file's bytes."""
-        (outcome,) = self.predict_each([image])
+    def predict(self, image: Image, *, channels: Channels = "rgb") -> Prediction:
+        """Detect in a path, a file's bytes, a PIL image or an array. OpenCV's arrays are `bgr`."""
+        (outcome,) = self.predict_each([image], channels=channels)
         return readable(outcome, image)
 
     def predict_each(
-        self, images: Iterable[Image], *, skip_blurry: bool = False, batch_size: int = 8
+        self,
+        images: Iterable[Image],
+        *,
+        channels: Channels = "rgb",
+        skip_blurry: bool = False,
+        batch_size: int = 8,
     ) -> Iterator[Prediction | UnreadableImage]:
         """Yield an outcome for each image, in order and in constant memory."""
+        check_value("channels", channels, Channels)
         if batch_size < 1:
             raise InputError(f"--batch-size {batch_size} is too small. Give 1 or more.")
-        opened = map_ahead(lambda image: self._open(image, skip_blurry), images)
+        opened = map_ahead(
+            lambda image: self._open(image, channels, skip_blurry), map(detached, images)
+        )
         classes, most_boxes = self.config.classes, self.config.most_boxes
         for outcome, found in detect_each(self._network, classes, opened, batch_size, most_boxes):
             if isinstance(outcome, Prediction) and found is not None:
@@ -119,15 +138,33 @@ class Detector:
                 outcome = replace(outcome, detections=found, confident=confident)
             yield outcome
 
+    def coco_results(
+        self, frames: Sequence[Frame], ids: Mapping[str, int], load: Callable[[Frame], Pixels]
+    ) -> list[CocoResult]:
+        """As a trial would find them. `load` gives a frame at its own size."""
+        shape, classes = self.config.architecture, self.config.classes
+        batch = 8 if self._network.device.type == "cuda" else 4
+
+        def resized(frame: Frame) -> Pixels:
+            return resize(load(frame), shape.scale_for(frame.width, frame.height))
+
+        return detect_frames(self._network, classes, frames, ids, resized, batch, usable_cores())
+
     def _open(
-        self, image: Image, skip_blurry: bool
+        self, image: Image, channels: Channels, skip_blurry: bool
     ) -> tuple[Prediction | UnreadableImage, Resized | None]:
         try:
-            pixels = decode(image if isinstance(image, bytes) else read_bytes(image)).pixels
+            pixels = pixels_of(image, channels)
         except UnreadableImage as error:
             return error, None
-        score = blur_score(pixels, self.config.measure, size=self.config.score_size)
-        scored = Prediction(blur_score=score, blurry=score < self.config.blur_threshold)
+        config, longer_side = self.config, max(pixels.shape[:2])
+        size = config.size_for_scoring(longer_side)
+        score = blur_score(pixels, config.measure, size=size)
+        scored = Prediction(
+            blur_score=score,
+            blurry=score < config.blur_threshold,
+            score_scale=size / longer_side if size and not config.score_size else 1.0,
+        )
         if scored.blurry and skip_blurry:
             return scored, None
         height, width = pixels.shape[:2]

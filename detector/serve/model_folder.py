@@ -31,12 +31,27 @@ class ModelConfig:
     """Whether it was trained on restored frames, and so expects them."""
     most_boxes: int = 0
     """In any frame of its dataset. It is given room to find as many."""
+    longer_sides: tuple[int, int] | None = None
+    """From and to, in nine tenths of the training frames: the scale of the blur threshold."""
+
+    def size_for_scoring(self, longer_side: int) -> int | None:
+        """What to scale a frame to before it is held against the threshold. None leaves it."""
+        is_open = self.measure == LAPLACIAN and self.blur_threshold and not self.score_size
+        if not (is_open and self.longer_sides):
+            return self.score_size
+        size = min(max(longer_side, self.longer_sides[0]), self.longer_sides[1])
+        return None if size == longer_side else size
 
 
 def model_files(config: ModelConfig, weights: bytes) -> dict[str, bytes]:
     arguments = torchvision_arguments(config.architecture, len(config.classes))
     document = {"format": FORMAT, **asdict(config), "torchvision": arguments}
     return {WEIGHTS_FILE: weights, CONFIG_FILE: to_json(document, indent=2)}
+
+
+def find_model(folder: Path) -> Path:
+    """The run folder will do."""
+    return folder / "model" if (folder / "model").is_dir() else folder
 
 
 def read_config(folder: Path) -> ModelConfig:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from blur.support.console import counted, say
 from blur.support.errors import InputError
 from blur.support.files import digest_of
-from detector.data.dataset import Dataset
+from detector.data.dataset import Dataset, Frame
 from detector.recipe import Architecture
 from detector.train.downloads import coco_weights, imagenet_weights
 
@@ -34,6 +34,9 @@ class WeightsFile(NamedTuple):
     digest: str
     trained_on: frozenset[str] = frozenset()
     """The first digits of its training frames' digests, as far as they are known."""
+
+    def has_trained_on(self, frame: Frame) -> bool:
+        return frame.digest[:_DIGITS] in self.trained_on
 
 
 def find_weights(
@@ -83,9 +86,14 @@ def lineage(digests: Iterable[str], start: WeightsFile | None) -> dict[str, str]
     return {_TRAINED_ON: " ".join(sorted(seen))}
 
 
+def read_lineage(path: Path) -> WeightsFile:
+    data = path.read_bytes()
+    return WeightsFile(str(path), digest_of(data), frozenset(_trained_on(path, data)))
+
+
 def refuse_if_held_out_was_seen(start: WeightsFile, dataset: Dataset) -> None:
     held_out = (*dataset.splits["val"], *dataset.splits.get("test", ()))
-    if seen := [frame.name for frame in held_out if frame.digest[:_DIGITS] in start.trained_on]:
+    if seen := [frame.name for frame in held_out if start.has_trained_on(frame)]:
         raise InputError(
             f"{start.path} has trained on {counted(len(seen), 'frame')} of this validation or test "
             f"split, such as {seen[0]}, which would flatter every score. Give other --weights."

@@ -80,8 +80,8 @@ def test_the_score_inside_boxes_ignores_the_rest_and_counts_an_overlap_once():
 
 def test_motion_comes_from_the_laplacians_decoding_and_is_cached(tmp_path, monkeypatch, capsys):
     file = write(tmp_path / "a.png", encode(noise(77), "PNG"))
-    pixels, decodings, real = decode(file.read_bytes()).pixels, [], cv2.imdecode
-    monkeypatch.setattr("cv2.imdecode", lambda *data: decodings.append(1) or real(*data))
+    pixels, decodings, real = decode(file.read_bytes()).pixels, [], decode
+    monkeypatch.setattr("blur.images.decode", lambda *data: decodings.append(1) or real(*data))
     assert main([str(tmp_path), "--measure=motion"]) == 0
     assert capsys.readouterr().out == f"image,score\na.png,{motion_score(pixels)}\n"
     assert score_images(tmp_path, measure="motion").scores == {"a.png": motion_score(pixels)}

@@ -179,7 +179,7 @@ def test_to_coco_replaces_its_own_files_until_they_are_edited(tmp_path):
 
 
 def test_classes_merge_and_drop(tmp_path):
-    meal = Photo("a", [(name, 1, 1, 5, 5) for name in ("egg", "rice", "tea", "cat")])
+    meal = Photo("a", [(name, x, 1, 5, 5) for x, name in enumerate(["egg", "rice", "tea", "cat"])])
     write_coco(
         tmp_path,
         {"train": [meal, Photo("b", [("cat", 1, 1, 5, 5)])], "val": [meal._replace(stem="c")]},

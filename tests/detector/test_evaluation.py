@@ -55,6 +55,37 @@ def test_figures_are_those_of_pycocotools_as_it_ships(seed):
     assert metrics["per_class"] == pytest.approx({"food": stats(0)[0], "tea": stats(5)[0]})
 
 
+@settings(max_examples=40)
+@given(st.integers(0, 10**6))
+def test_ties_and_crowds_are_settled_as_pycocotools_settles_them(seed):
+    """On a coarse grid, many overlaps and scores are equal, or lie just at a threshold."""
+    random = np.random.default_rng(seed)
+
+    def sides():
+        return (random.integers([0, 0, 2, 2], [3, 3, 6, 6]) * 10.0).tolist()
+
+    frames = [
+        frame(n, [Box("food", *sides(), crowd=k > 0 and random.random() < 0.2) for k in range(9)])
+        for n in (7, 2, 5)
+    ]
+    ids = random.choice([7, 2, 5], 50).tolist()
+    results = [found(n, "food", sides(), random.integers(1, 5) / 5) for n in ids]
+    truth = COCO()
+    truth.dataset = coco_document(frames, IDS)
+    truth.createIndex()
+    judge = COCOeval(truth, truth.loadRes([dict(result) for result in results]), "bbox")
+    judge.evaluate(), judge.accumulate(), judge.summarize()
+    assert evaluate(frames, IDS, results).metrics["ap"] == pytest.approx(
+        100 * judge.stats[0], abs=1e-9
+    )
+
+
+def test_a_thousand_boxes_found_perfectly_score_100():
+    boxes = [Box("food", 5 * (n % 40), 5 * (n // 40), 4, 4) for n in range(1000)]
+    results = [found(1, "food", box[1:5], 0.9) for box in boxes]
+    assert evaluate([frame(1, boxes)], IDS, results).metrics["ap"] == pytest.approx(100)
+
+
 @settings(max_examples=25)
 @given(st.integers(0, 10**6))
 def test_a_frame_drawn_twice_counts_twice(seed):

@@ -25,6 +25,7 @@ from tests.support.exports import (
     write_voc,
     write_yolo,
 )
+from tests.support.files import rename, rewrite
 from tests.support.images import encode, noise, stored_as, write
 
 
@@ -53,7 +54,7 @@ def random_splits(draw):
             x, y = draw(st.integers(0, width - 1)), draw(st.integers(0, height - 1))
             size = draw(st.integers(1, width - x)), draw(st.integers(1, height - y))
             boxes.append((draw(st.sampled_from(classes)), x, y, *size))
-        return Photo(stem, boxes, width, height)
+        return Photo(stem, sorted(set(boxes)), width, height)
 
     folder = draw(st.sampled_from(["", "day 1/", "é/v1.2/"]))
     return {
@@ -125,18 +126,6 @@ def test_coco_quirks(tmp_path, quirk):
     checked = check(write_coco(tmp_path, edit=COCO_QUIRKS[quirk]))
     assert_reads_as(checked.usable())
     assert kinds(checked) == []
-
-
-def rewrite(root, pattern, change):
-    paths = list(root.rglob(pattern))
-    assert paths
-    for path in paths:
-        write(path, change(path.read_text()))
-
-
-def rename(root, pattern, change):
-    for path in list(root.rglob(pattern)):
-        path.rename(path.with_name(change(path.name)))
 
 
 def as_lists(root):
@@ -228,7 +217,7 @@ def test_accents_match_however_they_are_encoded(tmp_path, kind):
     ("kind", "mode"), [("PNG", "L"), ("PNG", "RGBA"), ("PNG", "I;16"), ("JPEG", "CMYK")]
 )
 def test_any_kind_of_image_under_any_suffix(tmp_path, kind, mode):
-    pixels = noise(0)[..., 0] if mode == "I;16" else noise(0)
+    pixels = noise(0)[..., 0] * np.uint16(257) if mode == "I;16" else noise(0)
     write(write_coco(tmp_path) / "val/d.jpg", encode(pixels, kind, mode=mode))
     assert_reads_as(check(tmp_path).usable())
 

@@ -155,7 +155,7 @@ def test_vary():
 def test_resources():
     cpu_head, gpu_worker = Node(2, 0), Node(8, 1, is_up=False)
     assert str(choose_resources(Compute(), [cpu_head])) == "1 CPU"
-    assert str(choose_resources(Compute(), [cpu_head, gpu_worker])) == "1 GPU and 4 CPU"
+    assert str(choose_resources(Compute(), [cpu_head, gpu_worker])) == "1 GPU and 8 CPU"
     assert str(choose_resources(Compute(gpus_per_trial=0.25), [gpu_worker])) == "0.25 GPU and 2 CPU"
     with pytest.raises(InputError, match=r"asks for 1 GPU and 1 CPU.*2 CPU and 0 GPU"):
         choose_resources(Compute(gpus_per_trial=1), [cpu_head])

@@ -1,4 +1,3 @@
-import csv
 import json
 import re
 import shutil
@@ -15,15 +14,10 @@ from detector.predict import main as predict
 from sweep.export import main as export
 from tests.support.commands import PROJECT
 from tests.support.exports import check
-from tests.support.files import contents
+from tests.support.files import contents, read_csv
 from tests.support.images import encode, write
 from tests.support.scoring import coco_ap
 from tests.sweep.conftest import ODD_CLASS
-
-
-def read_csv(path):
-    with path.open(newline="", encoding="utf-8") as file:
-        return list(csv.DictReader(file))
 
 
 @pytest.fixture

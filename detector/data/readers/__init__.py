@@ -11,11 +11,14 @@ from detector.data.dataset import SPLITS
 from detector.data.problems import DatasetError, Kind
 from detector.data.readers.coco import read_coco
 from detector.data.readers.finder import ImageFinder
+from detector.data.readers.foreign import what_it_is
 from detector.data.readers.listing import Listing
 from detector.data.readers.names import is_role
+from detector.data.readers.split_lists import add_splits
+from detector.data.readers.unlabelled import Unlabelled, settle_unlabelled
 from detector.data.readers.voc import read_voc
 from detector.data.readers.yolo import read_yolo
-from detector.data.readers.yolo_config import find_config
+from detector.data.readers.yolo_config import find_config, find_darknet_config
 
 RUN_MARKER = "run.json"
 _OUR_NAMES = {f"{split}.json" for split in SPLITS}
@@ -30,7 +33,9 @@ def dataset_folder(path: Path) -> Path:
     return path.parent.parent if is_role(path.parent.name) else path.parent
 
 
-def read_listing(path: Path, images: Path | None) -> tuple[Listing, Path]:
+def read_listing(
+    path: Path, images: Path | None, unlabelled: Unlabelled | None
+) -> tuple[Listing, Path]:
     """Return what the annotations at `path` claim, and the folder that holds the images."""
     if not path.exists():
         raise DatasetError(path, "no such folder or file. Check the path.")
@@ -38,7 +43,11 @@ def read_listing(path: Path, images: Path | None) -> tuple[Listing, Path]:
         raise DatasetError(images, "no such folder. Check the path given to --images.")
     root = dataset_folder(path)
     files = _files(root)
-    finder = ImageFinder(images.absolute(), _files(images)) if images else ImageFinder(root, files)
+    finder = (
+        ImageFinder(images.absolute(), _files(images), files)
+        if images
+        else ImageFinder(root, files)
+    )
     if images:  # YOLO keeps its labels beside the images, wherever those are
         root, files = _with_labels_of(images, root, files, path)
 
@@ -46,15 +55,18 @@ def read_listing(path: Path, images: Path | None) -> tuple[Listing, Path]:
         listing = _read_file(root, files, finder, path)
     else:
         listing = _read_originals(root, files, finder)
-    if listing is None:
-        raise DatasetError(path, f"it holds no {_WANTED} annotations. Give the exported folder.")
-    if not finder.images:
-        raise DatasetError(finder.root, "it holds no image. Give their folder with --images DIR.")
-
-    known = {entry.name for entry in listing.entries} | {p.file for p in listing.problems}
-    for image in finder.images:
-        if image not in known:
-            listing.report(Kind.unlabelled_image, image, "no annotation names it")
+    if listing is None or not finder.images:
+        given = [Path(os.path.relpath(path, root)).as_posix()] if path.is_file() else files
+        if listing is None:
+            remedy = what_it_is(root, given) or "Give the exported folder."
+            raise DatasetError(path, f"it holds no {_WANTED} annotations. {remedy}")
+        remedy = what_it_is(root, files) or "Give their folder with --images DIR."
+        raise DatasetError(finder.root, f"it holds no image. {remedy}")
+    for entry in listing.entries:
+        if not all(box.name for box in entry.boxes):
+            raise DatasetError(root / entry.source, "a box's class has an empty name. Name it.")
+    add_splits(listing, root, files, finder)
+    settle_unlabelled(listing, finder, unlabelled)
     return listing, finder.root
 
 
@@ -83,14 +95,16 @@ def _read_folder(root: Path, files: list[str], finder: ImageFinder) -> Listing |
         return listing
     if config := find_config(root, files):
         return read_yolo(root, files, finder, config)
-    return read_voc(root, files, finder) or read_yolo(root, files, finder, None)
+    return read_voc(root, files, finder) or read_yolo(
+        root, files, finder, find_darknet_config(root, files)
+    )
 
 
 def _read_file(root: Path, files: list[str], finder: ImageFinder, path: Path) -> Listing | None:
     chosen = [Path(os.path.relpath(path, root)).as_posix()]
     if path.suffix.lower() == ".json":
         return read_coco(root, chosen, finder)
-    config = find_config(root, chosen)
+    config = find_config(root, chosen) or find_darknet_config(root, chosen)
     return read_yolo(root, files, finder, config) if config else None
 
 

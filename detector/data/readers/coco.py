@@ -11,23 +11,26 @@ from detector.data.dataset import SPLITS, Box, Split
 from detector.data.problems import DatasetError, Kind
 from detector.data.readers.documents import load_json, number
 from detector.data.readers.finder import ImageFinder
-from detector.data.readers.listing import Entry, Listing
-from detector.data.readers.names import class_name, split_of_annotation_file
+from detector.data.readers.listing import Entry, Listing, around_turned
+from detector.data.readers.names import class_name, split_in_name, stem_of
 
 _OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
 _LOOKS_LIKE_ANNOTATIONS = re.compile("annot|instances|coco|result|label", re.IGNORECASE)
+_NOT_THE_SUBSET = re.compile("(?i)[_.-]?(instances|annotations?|coco)[_.-]?")
 
 
 def read_coco(root: Path, files: Sequence[str], finder: ImageFinder) -> Listing | None:
     """Read the COCO files among `files`, or return None if there are none."""
     candidates = [file for file in files if file.lower().endswith(".json")]
     of_boxes = [f for f in candidates if not posixpath.basename(f).startswith(_OTHER_TASKS)]
-    splits = {file: split_of_annotation_file(file) for file in of_boxes or candidates}
+    splits = {file: finder.splits.of_annotations(file) for file in of_boxes or candidates}
     listing = Listing(format="COCO")
     read: list[str] = []
     # Training comes first, so that its category ids are the ones kept.
     for file in sorted(splits, key=lambda file: (*SPLITS, None).index(splits[file])):
-        document = _load(root, file, alone=len(files) == 1)
+        document = _load(
+            root, file, alone=len(files) == 1, may_lack_boxes=splits[file] == "test" and bool(read)
+        )
         if document is None:
             continue
         split = splits[file]
@@ -46,9 +49,9 @@ def read_coco(root: Path, files: Sequence[str], finder: ImageFinder) -> Listing 
     return listing if read else None
 
 
-def _load(root: Path, file: str, *, alone: bool) -> dict[str, Any] | None:
+def _load(root: Path, file: str, *, alone: bool, may_lack_boxes: bool) -> dict[str, Any] | None:
     """A stray JSON file is passed over, but one that was meant as annotations must be sound."""
-    named_for_split = split_of_annotation_file(posixpath.basename(file))
+    named_for_split = split_in_name(file)
     meant = alone or named_for_split or _LOOKS_LIKE_ANNOTATIONS.search(file)
     try:
         document = load_json(root / file)
@@ -58,9 +61,15 @@ def _load(root: Path, file: str, *, alone: bool) -> dict[str, Any] | None:
         return None
     keys = {"images", "annotations", "categories"}
     present = {k for k in keys if isinstance(document, dict) and isinstance(document.get(k), list)}
+    if may_lack_boxes and "images" in present and not document.get("annotations"):
+        return {"categories": [], **document, "annotations": []}
     if present == keys:
         return document
-    if alone or len(present) == 2 or (meant and named_for_split and "instances" in file):
+    if (
+        (alone and present)
+        or len(present) == 2
+        or (meant and named_for_split and "instances" in file)
+    ):
         lacking = " or ".join(f"`{key}`" for key in sorted(keys - present))
         raise DatasetError(root / file, f"not COCO: it has no list of {lacking}. Export it again.")
     return None
@@ -85,16 +94,25 @@ def _add(
         else:
             listing.report(Kind.orphan_box, file, f"no image has the id {image_id}")
 
+    within = _folders_of_images(file, split)
     for image_id, image in {_id(image["id"]): image for image in document["images"]}.items():
         name = file_names[image_id]
         listing.named_splits.add(split)
-        found = finder.find(name, beside=posixpath.dirname(file), split=split)
+        found = finder.find(name, within=within, split=split)
         if len(found) != 1:
             listing.problems.append(finder.problem(name, found, file))
             continue
         size = number(image.get("width") or 0), number(image.get("height") or 0)
         declared = size if all(size) else None
         listing.entries.append(Entry(found[0], file, boxes[image_id], split, image["id"], declared))
+
+
+def _folders_of_images(file: str, split: Split | None) -> list[str]:
+    """Likeliest first. CVAT keeps those of `instances_lunch.json` in `images/lunch`."""
+    beside, subset = posixpath.dirname(file), _NOT_THE_SUBSET.sub("", stem_of(file))
+    if split:
+        return [posixpath.join(beside, split), posixpath.join(beside, subset), beside, split]
+    return [posixpath.join(beside, subset), beside]
 
 
 def _by_id(records: list[dict[str, Any]], field: str, plural: str) -> dict[str, str]:
@@ -121,15 +139,21 @@ def _box(annotation: dict[str, Any], names: dict[str, str]) -> Box:
             f"{where} has the category_id {category:.40}, which is not in `categories`"
         )
     bbox = annotation.get("bbox") or _extent(annotation.get("segmentation"))
+    if not bbox and "bbox" in annotation and not isinstance(annotation.get("segmentation"), dict):
+        bbox = [0] * 4  # what is left of a shape that was begun and never drawn
     if not isinstance(bbox, list) or len(bbox) != 4:
         raise ValueError(f"{where} has no `bbox` of four numbers")
     x, y, width, height = map(number, bbox)
     crowd = annotation.get("iscrowd") in (1, "1", "true")
-    return Box(names[category], x, y, width, height, crowd)
+    more = (
+        annotation["attributes"] if isinstance(annotation.get("attributes"), dict) else annotation
+    )
+    box = Box(names[category], x, y, width, height, crowd)
+    return around_turned(box, number(more.get("rotation") or 0))
 
 
 def _extent(polygons: object) -> list[float] | None:
-    if not isinstance(polygons, list) or not polygons:
+    if not isinstance(polygons, list) or not any(polygons):
         return None
     points = [number(value) for polygon in polygons for value in polygon]
     xs, ys = points[0::2], points[1::2]

@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import re
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError
@@ -18,6 +19,9 @@ MAX_TEXT_MIB = 256
 MAX_XML_MIB = 16
 MAX_YAML_MIB = 1
 MAX_XML_DEPTH = 100
+_NOT_UTF8 = "not UTF-8 text. Save it as UTF-8."
+# In `1,234` the comma may just as well mark thousands.
+_DECIMAL_COMMA = re.compile(r"-?(0,\d+|\d+,(\d\d?|\d{4,}))")
 _TOO_DEEP = "it is nested past the limit. Export it again."
 
 
@@ -28,6 +32,8 @@ def load_json(path: Path) -> Any:
         raise DatasetError(path, _TOO_DEEP) from error
     except DatasetError:
         raise
+    except UnicodeDecodeError as error:
+        raise DatasetError(path, _NOT_UTF8) from error
     except ValueError as error:
         raise DatasetError(path, f"not valid JSON ({error}). Export it again.") from error
 
@@ -38,6 +44,8 @@ def load_yaml(path: Path) -> Any:
         return yaml.load(_read(path, MAX_YAML_MIB), Loader=yaml.BaseLoader)
     except RecursionError as error:
         raise DatasetError(path, _TOO_DEEP) from error
+    except yaml.reader.ReaderError as error:
+        raise DatasetError(path, _NOT_UTF8) from error
     except yaml.YAMLError as error:
         cause = " ".join(str(error).split())
         raise DatasetError(path, f"not valid YAML ({cause}). Correct it.") from error
@@ -56,15 +64,17 @@ def load_xml(path: Path) -> Element:
     except DefusedXmlException as error:
         raise DatasetError(path, "it declares XML entities, which are refused.") from error
     except (ParseError, ValueError, LookupError) as error:
-        raise DatasetError(path, f"not valid XML ({error}). Export it again.") from error
+        raise DatasetError(
+            path, f"not valid XML ({error}). Export it again, or save it as UTF-8."
+        ) from error
     raise DatasetError(path, _TOO_DEEP)
 
 
-def load_text(path: Path) -> str:
+def load_text(path: Path, limit_mib: int = MAX_TEXT_MIB) -> str:
     try:
-        return _read(path, MAX_TEXT_MIB).decode("utf-8-sig")
+        return _read(path, limit_mib).decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        raise DatasetError(path, "not UTF-8 text. Save it as UTF-8.") from error
+        raise DatasetError(path, _NOT_UTF8) from error
 
 
 def load_lines(path: Path) -> list[str]:
@@ -78,7 +88,8 @@ def number(value: Any) -> float:
         if math.isfinite(result := float(value)):
             return result
     except (TypeError, ValueError, OverflowError):
-        pass
+        if isinstance(value, str) and _DECIMAL_COMMA.fullmatch(value):
+            return number(value.replace(",", "."))
     raise ValueError(f"{value!r:.40} is not a number")
 
 

@@ -1,17 +1,18 @@
 """What a reader hands back: the annotations' claims, before any image is opened."""
 
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from detector.data.dataset import Box, Split
-from detector.data.problems import DatasetError, Kind, Problem
+from detector.data.problems import Kind, Problem, cause_of
 
 
 class Entry(NamedTuple):
     name: str
     """An image file that exists, as a path under the images' root."""
     source: str
-    """The annotation file."""
+    """The annotation file, or nothing for an image that has no labels."""
     boxes: list[Box]
     split: Split | None
     id: object = None
@@ -35,5 +36,15 @@ class Listing:
         self.problems.append(Problem(kind, file, message))
 
     def report_bad_label(self, file: str, error: ValueError) -> None:
-        cause = error.problem.message if isinstance(error, DatasetError) else str(error)
-        self.report(Kind.bad_label, file, cause)
+        self.report(Kind.bad_label, file, cause_of(error))
+
+
+def around_turned(box: Box, degrees: float) -> Box:
+    """The upright box around one that is turned about its centre, as CVAT keeps them."""
+    if not degrees:
+        return box
+    cos, sin = (abs(function(math.radians(degrees))) for function in (math.cos, math.sin))
+    width, height = box.width * cos + box.height * sin, box.width * sin + box.height * cos
+    sides = box.x + (box.width - width) / 2, box.y + (box.height - height) / 2, width, height
+    x, y, width, height = (round(value, 2) + 0.0 for value in sides)
+    return box._replace(x=x, y=y, width=width, height=height)

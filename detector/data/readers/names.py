@@ -1,26 +1,33 @@
 """What the names of folders and files say about splits and roles."""
 
+import posixpath
 import re
 import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
 from functools import lru_cache
 
 from detector.data.dataset import Split
 
 _SPLIT_WORDS: dict[str, Split] = {
-    "train": "train",
-    "training": "train",
-    "val": "val",
-    "valid": "val",
     "validation": "val",
-    "test": "test",
+    "training": "train",
     "testing": "test",
+    "train": "train",
+    "valid": "val",
+    "test": "test",
+    "val": "val",
 }
+_ANY_SPLIT_WORD = re.compile("|".join(_SPLIT_WORDS))
 _ROLE_WORDS = frozenset(
     word + plural
     for word in ("image", "img", "jpegimage", "label", "annotation", "annot", "ann", "xml")
     for plural in ("", "s")
 )
 _FILLER_WORDS = _ROLE_WORDS | {"obj", "data", "set", "split"}
+_DERIVED = re.compile(
+    "(mask|seg|segmentation|depth|run|pred|predict|prediction|output|preview|thumb|thumbnail)s?"
+)
 
 
 def fold(name: str) -> str:
@@ -37,6 +44,10 @@ def parts_of(path: str) -> list[str]:
     return [part for part in re.split(r"[\\/]", path) if part not in ("", ".", "..")]
 
 
+def stem_of(path: str) -> str:
+    return posixpath.splitext(posixpath.basename(path))[0]
+
+
 def split_of_word(word: str) -> Split | None:
     return _SPLIT_WORDS.get(word.casefold())
 
@@ -48,19 +59,53 @@ def split_of_folder(folder: str) -> Split | None:
     return split_of_word(words[0]) if len(words) == 1 else None
 
 
-def split_of_path(path: str) -> Split | None:
-    """The split that the outermost such folder in a file's path names."""
-    return next(filter(None, map(split_of_folder, parts_of(path)[:-1])), None)
+class SplitNames:
+    """A name means most beside its rival: `Meals-train` is a split where there is a `Meals-val`."""
+
+    def __init__(self, files: Iterable[str]) -> None:
+        self._folders: dict[str, Split | None] = {}
+        self._rivals: dict[tuple[str, ...], set[Split]] = defaultdict(set)
+        for path in {f if f.lower().endswith(".json") else posixpath.dirname(f) for f in files}:
+            parts = parts_of(path)
+            for depth in range(len(parts)):
+                if reading := _reading(parts[: depth + 1]):
+                    self._rivals[reading[1]].add(reading[0])
+
+    def of_path(self, file: str) -> Split | None:
+        """The split that its folders name."""
+        if (folder := posixpath.dirname(file)) not in self._folders:
+            parts = parts_of(folder)
+            rivalled = list(
+                filter(None, (self._rivalled(parts[: n + 1]) for n in range(len(parts))))
+            )
+            # Held-out frames may lie inside `training_data`, but training frames not inside `val`.
+            found = sorted(rivalled, key="train".__eq__) or map(split_of_folder, reversed(parts))
+            self._folders[folder] = next(filter(None, found), None)
+        return self._folders[folder]
+
+    def of_annotations(self, file: str) -> Split | None:
+        return split_in_name(file) or self._rivalled(parts_of(file)) or self.of_path(file)
+
+    def _rivalled(self, parts: list[str]) -> Split | None:
+        reading = _reading(parts)
+        return reading[0] if reading and len(self._rivals[reading[1]]) > 1 else None
 
 
-def split_of_annotation_file(path: str) -> Split | None:
-    in_name = [split for word in _words(parts_of(path)[-1]) if (split := split_of_word(word))]
-    return in_name[-1] if in_name else split_of_path(path)
+def split_in_name(file: str) -> Split | None:
+    """By its last such word. One for both training and validation is neither's."""
+    words = _words(re.sub("(?<=[a-z])(?=[A-Z])", " ", stem_of(file)))
+    splits = list(filter(None, map(split_of_word, words)))
+    return splits[-1] if splits and splits[-2:] != ["train", "val"] else None
 
 
 def is_role(folder: str) -> bool:
     """Whether a folder says only what kind of file it holds, as `images` and `labels` do."""
     return folder.casefold() in _ROLE_WORDS
+
+
+def is_derived(file: str) -> bool:
+    """Whether its folders' names suggest something made from the frames, such as masks."""
+    return any(map(_DERIVED.fullmatch, _words(posixpath.dirname(file))))
 
 
 def own_folders(folders: list[str]) -> list[str]:
@@ -76,6 +121,20 @@ def plain_folders(folders: list[str]) -> tuple[str, ...]:
 def natural_order(name: str) -> list[str | int]:
     """A sort key under which frame 9 comes before frame 10."""
     return [int(part) if n % 2 else part for n, part in enumerate(re.split("([0-9]+)", name))]
+
+
+def _reading(parts: list[str]) -> tuple[Split, tuple[str, ...]] | None:
+    """The split that the last part may name, and what its rivals would have in common with it."""
+    *above, name = parts
+    place = plain_folders(above)
+    if split := split_of_folder(name):
+        return split, (*place, "")
+    found = list(_ANY_SPLIT_WORD.finditer(name := fold(name)))
+    if not found or re.search("train.?val", name):
+        return None
+    before, after = name[: found[-1].start()], name[found[-1].end() :]
+    rest = (word for word in _words(before or after) if word not in _FILLER_WORDS)
+    return _SPLIT_WORDS[found[-1][0]], (*place, " ".join(rest))
 
 
 def _words(name: str) -> list[str]:

@@ -1,32 +1,36 @@
-"""YOLO's class names and splits: from a YAML file, or from a plain list of names."""
+"""What describes a YOLO dataset: a YAML file, or Darknet's .data file."""
 
 import posixpath
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from detector.data.dataset import Split
 from detector.data.problems import DatasetError, Kind
-from detector.data.readers.documents import load_lines, load_yaml
+from detector.data.readers.documents import MAX_YAML_MIB, load_lines, load_text, load_yaml
 from detector.data.readers.finder import ImageFinder
 from detector.data.readers.listing import Listing
 from detector.data.readers.names import class_name, fold, parts_of, split_of_folder, split_of_word
+from detector.data.readers.split_lists import find_listed
+from detector.data.readers.yolo_lines import Task
 
-NAMES_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 _USUAL_YAML_NAMES = ("data", "dataset")
+_TASKS: dict[str, Task] = {"pose": "pose", "segment": "outlines", "obb": "outlines"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class YoloConfig:
-    file: str
-    names: dict[int, str]
-    base: str
-    sources: list[tuple[Split, str]]
+    file: str = ""
+    names: dict[int, str] = field(default_factory=dict)
+    names_file: str = ""
+    base: str = ""
+    sources: list[tuple[Split, str]] = field(default_factory=list)
     """Each a folder of images, or a text file that lists images."""
-    has_keypoints: bool
-    synthetic: bool
+    task: Task | None = None
+    synthetic: bool = False
 
     @property
     def has_lists(self) -> bool:
@@ -46,10 +50,15 @@ def find_config(root: Path, files: Sequence[str]) -> YoloConfig | None:
             if meant or "/" not in file:
                 raise
             continue
-        if isinstance(document, dict) and "names" in document:
+        keys = document.keys() if isinstance(document, dict) else set()
+        if "names" in keys or ("train" in keys and (meant or "nc" in keys)):
             configs.append(_parse(root, file, document))
         elif meant:
-            raise DatasetError(root / file, "it has no `names`. Add the list of class names.")
+            raise DatasetError(root / file, "it has no `names` and no `train`. Add them.")
+    return _the_one(root, configs)
+
+
+def _the_one(root: Path, configs: list[YoloConfig]) -> YoloConfig | None:
     if not configs:
         return None
     depth = min(config.file.count("/") for config in configs)
@@ -61,19 +70,28 @@ def find_config(root: Path, files: Sequence[str]) -> YoloConfig | None:
     return first
 
 
-def read_names_file(root: Path, files: Sequence[str]) -> dict[int, str] | None:
-    found = [file for file in files if fold(posixpath.basename(file)) in NAMES_FILES]
-    names = {tuple(map(class_name, load_lines(root / file))): file for file in found}
-    if len(names) > 1:
-        first, second, *_ = names.values()
-        raise DatasetError(root, f"{first} and {second} list different classes. Make them agree.")
-    return dict(enumerate(next(iter(names)))) if names else None
+def find_darknet_config(root: Path, files: Sequence[str]) -> YoloConfig | None:
+    configs = []
+    for file in (file for file in files if file.lower().endswith(".data")):
+        with suppress(DatasetError):  # models' weights have that suffix too
+            pairs = (
+                line.partition("=") for line in load_text(root / file, MAX_YAML_MIB).splitlines()
+            )
+            values = {key.strip(): value.strip() for key, _, value in pairs}
+            sources = [(s, v) for key, v in values.items() if (s := split_of_word(key)) and v]
+            if "classes" in values:
+                configs.append(
+                    YoloConfig(file=file, names_file=values.get("names", ""), sources=sources)
+                )
+    return _the_one(root, configs)
 
 
 def select(
     root: Path, files: Sequence[str], finder: ImageFinder, config: YoloConfig, listing: Listing
 ) -> list[tuple[str, Split | None]]:
-    """The images that the YAML file puts in each split. None, if all of its paths are dead."""
+    """The images that `config` puts in each split. None, if all of its paths are dead."""
+    if not config.sources:
+        return []
     under: dict[str, list[str]] = defaultdict(list)
     for image in finder.images:
         parts = _comparable(image)
@@ -82,12 +100,11 @@ def select(
     lists = {"/".join(_comparable(file)): file for file in files if file.lower().endswith(".txt")}
 
     selected: list[tuple[str, Split | None]] = []
-    dead = []
     for split, source in config.sources:
         places = _places(config, source)
         if file := next((lists[place] for place in places if place in lists), None):
             for name in load_lines(root / file):
-                found = finder.find(name, beside=posixpath.dirname(file))
+                found = find_listed(name, file, finder)
                 listing.named_splits.add(split)
                 if len(found) == 1:
                     selected.append((found[0], split))
@@ -96,9 +113,7 @@ def select(
         elif images := next((under[place] for place in places if place in under), None):
             selected += [(image, split) for image in images]
         else:
-            dead.append(f"`{split}: {source}` leads to no image")
-    for message in dead if selected else ():
-        listing.report(Kind.unused_split, config.file, message)
+            listing.report(Kind.unused_split, config.file, f"`{split}: {source}` leads to no image")
     return list(dict.fromkeys(selected))
 
 
@@ -121,7 +136,8 @@ def _comparable(path: str) -> list[str]:
 
 
 def _parse(root: Path, file: str, document: dict[str, Any]) -> YoloConfig:
-    names = document["names"]
+    names = document.get("names", {})
+    names_file, names = (names, {}) if isinstance(names, str) and "." in names else ("", names)
     if isinstance(names, list):
         names = {str(index): name for index, name in enumerate(names)}
     if not isinstance(names, dict) or not all(
@@ -141,8 +157,9 @@ def _parse(root: Path, file: str, document: dict[str, Any]) -> YoloConfig:
     return YoloConfig(
         file=file,
         names={int(index): class_name(name) for index, name in names.items()},
+        names_file=names_file,
         base=base if isinstance(base, str) else "",
         sources=sources,
-        has_keypoints="kpt_shape" in document,
+        task="pose" if "kpt_shape" in document else _TASKS.get(str(document.get("task"))),
         synthetic=document.get("synthetic") == "true",
     )

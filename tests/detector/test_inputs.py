@@ -1,0 +1,187 @@
+"""What a saved model can be given: videos, frames in memory, and crowds. It is untrained."""
+
+import base64
+import json
+import signal
+import subprocess
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pandas as pd
+import pytest
+from mlflow import pyfunc
+from mlflow.exceptions import MlflowException
+from mlflow.pyfunc import scoring_server
+from PIL import Image
+
+from benchmarks.predicting import write_untrained_model
+from blur.laplacian import laplacian_score
+from blur.video import video_frames
+from blursweep import Detector, InputError
+from detector.data.dataset import Box, Frame
+from detector.predict import main as predict
+from detector.recipe import PRESETS
+from tests.support.commands import TINY, background, command, wait_until
+from tests.support.files import read_csv
+from tests.support.footage import photo
+from tests.support.images import encode, noise, write
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    write_untrained_model(
+        folder := tmp_path_factory.mktemp("model"), PRESETS["quick"].changed(**TINY).architecture
+    )
+    return folder
+
+
+def write_video(path, count, rate=10):
+    """Each frame is as bright as its number."""
+    path.parent.mkdir(exist_ok=True)
+    codec = cv2.VideoWriter.fourcc(*("MJPG" if path.suffix == ".avi" else "mp4v"))
+    writer = cv2.VideoWriter(str(path), codec, rate, (64, 48))
+    for number in range(count):
+        writer.write(np.full((48, 64, 3), 4 * number % 256, np.uint8))
+    writer.release()
+    return path
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".avi", ".mkv"])
+@pytest.mark.parametrize(
+    ("rate", "every", "numbers"),
+    [
+        (10, 1, range(0, 61, 10)),
+        (29.97, 1, [0, 30, 60]),
+        (10, 0.3, range(0, 61, 3)),
+        (10, 0, range(61)),
+    ],
+)
+def test_a_video_gives_the_first_frame_of_each_stretch(tmp_path, suffix, rate, every, numbers):
+    frames = dict(video_frames(write_video(tmp_path / f"a{suffix}", 61, rate), every))
+    assert list(frames) == list(numbers)
+    assert [f.mean() for f in frames.values()] == pytest.approx([4 * n for n in numbers], abs=5)
+
+
+def test_videos_alone_and_in_a_folder(model, tmp_path):
+    meal = write_video(tmp_path / "day/meal.mp4", 25)
+    meal = meal.rename(meal.with_name("meal %03d.MP4"))
+    write(tmp_path / "day/a.jpg", encode(noise(0)))
+    write(tmp_path / "day/broken.mov", b"\0" * 999)
+    whole = write_video(tmp_path / "whole.avi", 60).read_bytes()
+    write(tmp_path / "day/cut.avi", whole[: len(whole) * 2 // 3])
+    out, own = tmp_path / "out", [f"{meal.name}#{number}" for number in (0, 10, 20)]
+
+    assert predict([str(model), str(meal), f"--out={out}", "--draw"]) == 0
+    assert [row["image"] for row in read_csv(out / "frames.csv")] == own
+    assert (out / f"pictures/{own[1]}.jpg").is_file()
+    assert predict([str(model), str(meal.parent), f"--out={out}"]) == 0
+    names = [row["image"] for row in read_csv(out / "frames.csv")]
+    assert names[:3] == ["a.jpg", "cut.avi#0", "cut.avi#10"] and names[-3:] == own
+    assert {d["file_name"] for d in json.loads((out / "detections.json").read_text())} == {*names}
+    causes = {row["image"]: row["cause"] for row in read_csv(out / "unreadable.csv")}
+    assert list(causes) == ["broken.mov", "cut.avi"] and "of its 60 frames" in causes["cut.avi"]
+    assert predict([str(model), str(tmp_path / "day/broken.mov"), f"--out={out}"]) == 2
+    assert predict([str(model), str(meal), f"--out={out}", "--every=-1"]) == 2
+
+
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGKILL])
+def test_rows_that_are_done_survive_an_interruption(model, tmp_path, sent):
+    long, out = write_video(tmp_path / "long.avi", 9000), tmp_path / "out"
+    words = command("detector.predict", model, long, f"--out={out}", "--every=0")
+    with background(words, stderr=subprocess.DEVNULL) as process:
+        wait_until(lambda: (out / "frames.csv").exists() and len(read_csv(out / "frames.csv")) > 40)
+        process.send_signal(sent)
+        assert process.wait() != 0
+    names = [row["image"] for row in read_csv(out / "frames.csv")]
+    assert names == [f"long.avi#{n}" for n in range(len(names))] and 40 < len(names) < 9000
+    assert {d["file_name"] for d in json.loads((out / "detections.json").read_text())} >= {*names}
+    assert predict([str(model), str(long), f"--out={out}", "--every=500"]) == 0
+
+
+def test_every_form_of_a_frame_gives_one_prediction(model, tmp_path):
+    detector, rgb = Detector(model), noise(0)
+    path = write(tmp_path / "turned.png", encode(rgb, "PNG", orientation=6))
+    right, rgba = detector.predict(path), np.dstack([rgb, rgb[..., 0]])
+    forms = path.read_bytes(), Image.open(path), Image.fromarray(rgba), rgb, rgba, rgb.copy("F")
+    assert [detector.predict(form) for form in forms] == [right] * 6
+    assert (
+        detector.predict(rgb[..., ::-1], channels="bgr")
+        == right
+        != detector.predict(rgb[..., ::-1])
+    )
+    assert detector.predict(rgb[..., 0]) == detector.predict(Image.fromarray(rgb[..., 0]))
+    for bad in (rgb / 255, rgb.transpose(2, 0, 1), rgb[:0], None):
+        with pytest.raises(InputError, match="The image: it is"):
+            detector.predict(bad)
+
+
+def test_a_cameras_buffer_may_be_filled_anew(model):
+    def camera(buffer):
+        for seed in range(12):
+            buffer[:] = noise(seed)
+            yield buffer
+
+    found = Detector(model).predict_each(camera(noise(0)), channels="bgr")
+    assert [p.blur_score for p in found] == [laplacian_score(noise(seed)) for seed in range(12)]
+
+
+def test_the_confidence_can_be_overridden(model):
+    scores = [found.score for found in Detector(model).predict(noise(0)).detections]
+    assert len(Detector(model, confidence=scores[2]).predict(noise(0)).confident) == 3
+    assert not Detector(model, confidence=1).predict(noise(0)).present
+    with pytest.raises(InputError, match="--confidence 50"):
+        Detector(model, confidence=50)
+
+
+def test_a_threshold_is_applied_at_the_scale_that_it_was_chosen_at(model):
+    sharp = cv2.resize(photo(0), (512, 512), interpolation=cv2.INTER_NEAREST)
+    shaken = cv2.blur(sharp, (9, 9))
+    small = cv2.resize(shaken, (128, 128), interpolation=cv2.INTER_AREA)
+    threshold, detector = 2 * laplacian_score(shaken), Detector(model)
+    assert laplacian_score(small) > threshold
+    detector.config = replace(detector.config, longer_sides=(500, 520))
+    assert detector.predict(small, channels="bgr").blur_score == laplacian_score(small)
+    detector.config = replace(detector.config, blur_threshold=threshold)
+    large = cv2.resize(sharp, (2048, 2048))
+    found = list(detector.predict_each([shaken, small, sharp, large], channels="bgr"))
+    assert [prediction.blurry for prediction in found] == [True, True, False, False]
+    assert found[0].blur_score == laplacian_score(shaken) and laplacian_score(large) < threshold
+
+
+def test_a_model_gets_room_for_a_crowd(tmp_path):
+    write_untrained_model(tmp_path, PRESETS["quick"].architecture)
+    detector, pixels = Detector(tmp_path), noise(0, 256, 256)
+    counts = []
+    for boxes in (5, 400):
+        frame = Frame(1, "", 256, 256, "", 0, (Box("food", 0, 0, 1, 1),) * boxes)
+        detector._network.model.roi_heads.nms_thresh = 1
+        counts.append(len(detector.coco_results([frame], {"food": 1}, lambda _: pixels)))
+    assert counts[0] <= PRESETS["quick"].proposals < 100 < counts[1]
+
+
+def test_a_served_model_opens_no_path_but_one_in_process_does(model, tmp_path):
+    path = write(tmp_path / "private.png", encode(noise(0), "PNG"))
+    saving = {"loader_module": "detector.pyfunc", "data_path": str(model), "pip_requirements": []}
+    pyfunc.save_model(tmp_path / "logged", **saving)
+    logged, score = pyfunc.load_model(tmp_path / "logged"), Detector(model).predict(path).blur_score
+    for given in (
+        str(path),
+        [path],
+        pd.DataFrame({"a": [str(path)]}),
+        noise(0),
+        [Image.open(path)],
+    ):
+        assert logged.predict(given)["blur_score"].tolist() == [score]
+
+    def serve(body):
+        return scoring_server.invocations(
+            json.dumps(body).encode(), "application/json", logged, None
+        )
+
+    for form in (lambda x: {"inputs": [x]}, lambda x: {"dataframe_records": [{"image": x}]}):
+        answer = serve(form(base64.encodebytes(path.read_bytes()).decode()))
+        assert json.loads(answer.response)["predictions"][0]["blur_score"] == score
+        with pytest.raises(MlflowException) as refusal:
+            serve(form(str(path)))
+        assert "opens no path" in str(refusal.value.__context__)
