@@ -2,6 +2,8 @@
 
 import sys
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from benchmarks import (
@@ -18,7 +20,7 @@ from benchmarks import (
     sweeps,
 )
 
-BENCHMARKS = {
+BENCHMARKS: dict[str, Callable[[Path], None]] = {
     "scoring": scoring.run,
     "measures": measures.run,
     "steps": steps.run,
@@ -27,6 +29,7 @@ BENCHMARKS = {
     "scale": scale.run,
     "stream": scale.run_predict,
     "predict": predicting.run,
+    "predict-paper": partial(predicting.run, preset="paper", count=2000),
     "video": predicting.run_video,
     "evaluate": predicting.run_evaluate,
     "ap": evaluation.run,

@@ -17,12 +17,17 @@ from sweep.choice.statistics import resampling_weights
 
 _FRAMES, _CLASSES, _BOXES, _DETECTIONS = 10_000, 500, 4, 20
 _IDS = {str(number): number for number in range(_CLASSES)}
+_AS_MAIN = """
+import runpy, sys
+sys.path.append(sys.argv.pop(1))
+runpy.run_module("benchmarks.evaluation", run_name="__main__")
+"""
 
 
 def run(folder: Path) -> None:
     sides = []
     for side in ("pycocotools", "ours"):
-        peak_mb = python(Path(__file__).absolute(), side, folder=folder).peak_mb
+        peak_mb = python("-c", _AS_MAIN, Path(__file__).parents[1], side, folder=folder).peak_mb
         sides.append((*map(float, (folder / side).read_text().split()), peak_mb))
     (their_ap, theirs, their_mb), (ap, ours, bootstrap, our_mb) = sides
     assert abs(ap - their_ap) < 1e-9

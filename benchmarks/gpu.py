@@ -1,6 +1,6 @@
 """`python -m benchmarks.gpu`: every GPU check and timing.
 
-It needs only torch and torchvision, but for the last two, which read JPEGs.
+It needs only torch and torchvision, but for the whole trial at its end, which reads JPEGs.
 """
 
 import tempfile
@@ -40,12 +40,11 @@ def run(folder: Path) -> None:
             print(f"FAILED: {check.__name__}: {error!r}")
     time_steps(PRESETS["paper"].changed(batch_size=8), (800, 1066), device, steps=30)
     try:
-        from benchmarks import gpu_trial, predicting
+        from benchmarks import gpu_trial
     except ModuleNotFoundError as error:
-        print(f"Not measured: a whole trial and `predict`, which need {error.name}.")
+        print(f"Not measured: a whole trial, which needs {error.name}.")
     else:
         gpu_trial.run(folder)
-        predicting.run(folder, "paper", 2000)
     assert not failed, failed
 
 

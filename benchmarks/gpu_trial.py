@@ -23,7 +23,7 @@ from sweep.trials.worker import work
 _WATCH = "nvidia-smi --id=0 --query-gpu=utilization.gpu --format=csv,noheader,nounits --loop-ms=100"
 
 
-def run(folder: Path, train: int = 1200, val: int = 200) -> None:
+def run(folder: Path, train: int = 1400, val: int = 200) -> None:
     os.environ["XDG_CACHE_HOME"] = str(folder / "cache")
     keep_freed_memory()
     frames = write_jpegs(folder / "trial", train + val, 2592, 1944)

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 import torch
 from safetensors import SafetensorError
@@ -18,13 +17,12 @@ from blur.support.values import check_value
 from detector.data.dataset import Frame
 from detector.model.build import build_model
 from detector.model.detection import CocoResult, Detection
+from detector.model.devices import Device, choose_device
 from detector.model.inference import Resized, detect_each, detect_frames
 from detector.model.network import Network
 from detector.recipe import Architecture
 from detector.serve.inputs import Channels, Image, detached, pixels_of
 from detector.serve.model_folder import WEIGHTS_FILE, find_model, read_config
-
-Device = Literal["auto", "cpu", "cuda"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,14 +95,11 @@ class Detector:
                 raise InputError(f"--blur-threshold {blur_threshold} is no score. Give 0 or more.")
             config = replace(config, blur_threshold=blur_threshold)
         self.config = config
-        if device == "cuda" and not torch.cuda.is_available():
-            raise InputError("--device cuda: torch sees no GPU here. Use --device cpu.")
-        if device == "auto":
-            device = "cuda" if torch.cuda.is_available() else "cpu"
+        chosen = choose_device(device)
         path = folder / WEIGHTS_FILE
         try:
             self._network = load_network(
-                path.read_bytes(), config.architecture, len(config.classes), torch.device(device)
+                path.read_bytes(), config.architecture, len(config.classes), chosen
             )
         except (FileNotFoundError, WrongWeights) as error:
             raise InputError(

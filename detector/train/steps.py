@@ -1,5 +1,6 @@
 """A micro-batch's loss and gradients, in the quickest way that agrees with the plain one."""
 
+import warnings
 from collections.abc import Callable, Collection, Sequence
 from functools import cache, partial
 from typing import Any
@@ -82,5 +83,6 @@ def make_repeatable() -> None:
 def _compiled(network: Network) -> Step:
     # A process trains many recipes, and past the limit torch would quietly stop compiling.
     torch.compiler.config.recompile_limit = torch.compiler.config.accumulated_recompile_limit
+    warnings.filterwarnings("ignore", "TensorFloat32 tensor cores")  # float32 is meant
     options: dict[str, Any] = {"emulate_precision_casts": True, "online_softmax": False}
     return plain_step(network, torch.compile(network.losses, dynamic=False, options=options))

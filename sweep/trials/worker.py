@@ -11,6 +11,7 @@ from safetensors.torch import save
 from blur.support.errors import InputError, WorkError, explain, is_disk_full
 from blur.support.parallel import Aside
 from detector.metrics.coco import evaluate
+from detector.model.devices import gpu_trouble
 from detector.model.inference import detect_frames
 from detector.serve.detector import load_network
 from detector.train.fit import Progress, fit
@@ -91,10 +92,10 @@ class _Worker:
                 f"The node {host} does not share {storage} with the driver. "
                 "Give --storage a folder that all nodes mount, or s3://bucket/prefix."
             )
-        if self._device.type == "cuda" and not torch.cuda.is_available():
+        if self._device.type == "cuda" and (trouble := gpu_trouble()):
             raise InputError(
-                f"Ray gave this trial a GPU, but torch on {host} sees none. "
-                "Install a CUDA build of torch there, or use --gpus-per-trial 0."
+                f"Ray gave this trial a GPU, but torch on {host} cannot use it ({trouble}). Install "
+                "a build of torch that suits its driver and card, or use --gpus-per-trial 0."
             )
         is_bfloat16 = self._job.training.number_type == "bfloat16"
         if self._device.type == "cuda" and is_bfloat16 and gpu_lacks_bfloat16():

@@ -1,0 +1,32 @@
+"""Whether a GPU works. torch may count one whose driver or card is too old for it."""
+
+from typing import Literal
+
+import torch
+
+from blur.support.console import say
+from blur.support.errors import InputError
+
+Device = Literal["auto", "cpu", "cuda"]
+
+
+def gpu_trouble() -> str:
+    """torch's own words if one small operation fails, and otherwise nothing."""
+    try:
+        (torch.ones(1, device="cuda") + 1).item()
+    except torch.OutOfMemoryError:
+        raise
+    except (RuntimeError, AssertionError) as error:  # the second, from a build without CUDA
+        return str(error).strip().partition("\n")[0].rstrip(".")
+    return ""
+
+
+def choose_device(wanted: Device) -> torch.device:
+    if wanted == "cpu" or (wanted == "auto" and not torch.cuda.device_count()):
+        return torch.device("cpu")
+    if not (trouble := gpu_trouble()):
+        return torch.device("cuda")
+    if wanted == "cuda":
+        raise InputError(f"--device cuda: torch cannot use a GPU here ({trouble}). Use `cpu`.")
+    say(f"Using the CPU, since torch cannot use this GPU ({trouble}).")
+    return torch.device("cpu")
