@@ -29,7 +29,7 @@ BENCHMARKS: dict[str, Callable[[Path], None]] = {
     "scale": scale.run,
     "stream": scale.run_predict,
     "predict": predicting.run,
-    "predict-paper": partial(predicting.run, preset="paper", count=2000),
+    "predict-paper": partial(predicting.run, preset="paper", count=1200),
     "video": predicting.run_video,
     "evaluate": predicting.run_evaluate,
     "ap": evaluation.run,

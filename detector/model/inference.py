@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from blur.support.console import say
 from blur.support.parallel import map_ahead
@@ -37,15 +38,24 @@ def detect_each(
 
     Only images of one padded shape share a batch, or padding would let neighbours sway each other.
     """
-    stream = iter(images)
+    stream, on_gpu = iter(images), network.device.type == "cuda"
+
+    def pack(group: list[tuple[int, Resized]]) -> Batch:
+        return collate([Sample(image.pixels) for _, image in group], pinned=on_gpu)
+
     while window := list(islice(stream, 4 * batch_size)):
         present = [(n, image) for n, (_, image) in enumerate(window) if image is not None]
+        groups = [
+            same_shape[start : start + batch_size]
+            for same_shape in grouped(present, _shape).values()
+            for start in range(0, len(same_shape), batch_size)
+        ]
         found: dict[int, list[Detection]] = {}
-        for same_shape in grouped(present, _shape).values():
-            for start in range(0, len(same_shape), batch_size):
-                batch = dict(same_shape[start : start + batch_size])
-                each = _detect(network, classes, list(batch.values()), most_boxes)
-                found |= zip(batch, each, strict=True)
+        packed = map_ahead(pack, groups, threads=4 if on_gpu else 1)
+        for group, batch in zip(groups, packed, strict=True):
+            outputs = _detect(network, batch.to(network.device), most_boxes)
+            for (n, image), *own in zip(group, *outputs, strict=True):
+                found[n] = _detections(image, classes, *own)
         yield from ((tag, found.get(n)) for n, (tag, _) in enumerate(window))
 
 
@@ -77,21 +87,18 @@ def _shape(numbered: tuple[int, Resized]) -> tuple[int, int]:
     return canvas_for(numbered[1].pixels.shape)
 
 
-def _detect(
-    network: Network, classes: Sequence[str], images: list[Resized], most_boxes: int
-) -> Iterator[list[Detection]]:
-    on_gpu = network.device.type == "cuda"
-    batch = collate([Sample(image.pixels) for image in images], pinned=on_gpu).to(network.device)
-    if on_gpu and not network.has_tried_kernels:
+def _detect(network: Network, batch: Batch, most_boxes: int) -> list[NDArray[Any]]:
+    if network.device.type == "cuda" and not network.has_tried_kernels:
         first = Batch(*(tensor[:1] for tensor in batch))
         for doubt in adopt_kernels(network, lambda: network.detect(first)):
             say(doubt)
-    outputs = (output.cpu().numpy() for output in network.detect(batch, most_boxes))
-    for image, corners, scores, labels in zip(images, *outputs, strict=True):
-        growth = image.width / image.pixels.shape[1], image.height / image.pixels.shape[0]
-        boxes = (corners[scores > 0] * np.tile(growth, 2)).round(2)
-        boxes[:, 2:] = (boxes[:, 2:] - boxes[:, :2]).round(2)
-        found = zip(
-            labels.tolist(), scores.astype(float).round(5).tolist(), boxes.tolist(), strict=False
-        )
-        yield [Detection(classes[label - 1], score, tuple(box)) for label, score, box in found]
+    return [output.cpu().numpy() for output in network.detect(batch, most_boxes)]
+
+
+def _detections(image: Resized, classes: Sequence[str], *found: NDArray[Any]) -> list[Detection]:
+    corners, scores, labels = (values[found[1] > 0] for values in found)
+    growth = image.width / image.pixels.shape[1], image.height / image.pixels.shape[0]
+    boxes = (corners * np.tile(growth, 2)).round(2)
+    boxes[:, 2:] = (boxes[:, 2:] - boxes[:, :2]).round(2)
+    rows = zip(labels.tolist(), scores.astype(float).round(5).tolist(), boxes.tolist(), strict=True)
+    return [Detection(classes[label - 1], score, tuple(box)) for label, score, box in rows]

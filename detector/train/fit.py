@@ -22,6 +22,8 @@ from detector.train.training import Checkpoint, History, Training, validation_st
 
 # Under five minutes, with room for one slow step.
 _SECONDS_BETWEEN_CHECKPOINTS = 240
+# A GPU waits while one is taken, and a tenth of its training may be only seconds.
+_LEAST_SECONDS_ON_A_GPU = 60
 # Reading a loss waits for the device, so several are read together.
 _MOST_UNREAD, _SECONDS_UNREAD = 16, 2
 _OVERFLOWS_IN_A_ROW = 20
@@ -75,12 +77,14 @@ def fit(
     batches = training_batches(training, load, first_step=trainer.step, threads=threads)
     saved_at = read_at = time.monotonic()
     began = saved_at - history.seconds
+    least_seconds = _LEAST_SECONDS_ON_A_GPU if device.type == "cuda" else 0
     unread: list[torch.Tensor] = []
     validations = validation_steps(training, validate_on) if validate_on else set()
     for loss in trainer.train(batches, steps=steps, micro_batch=micro_batch):
         unread.append(loss)
         step, now = trainer.step, time.monotonic()
-        is_due = step % max(1, steps // 10) == 0 or now - saved_at > _SECONDS_BETWEEN_CHECKPOINTS
+        is_tenth = step % max(1, steps // 10) == 0
+        is_due = now - saved_at >= (least_seconds if is_tenth else _SECONDS_BETWEEN_CHECKPOINTS)
         is_quiet = len(unread) < _MOST_UNREAD and now - read_at < _SECONDS_UNREAD
         if is_quiet and not (is_due or step in validations or step == steps):
             continue
