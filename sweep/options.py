@@ -80,7 +80,7 @@ class Compute:
     gpus_per_trial: float | None = None
     """Default: 1 where there are GPUs. 0.5 puts two trials on each; 0 uses CPUs."""
     cpus_per_trial: int | None = None
-    """Default: a GPU's share of the cores, or without GPUs a quarter of them, from 1 to 4."""
+    """Default: a GPU's share of the cores, up to 16. Without GPUs, a quarter of them, up to 4."""
     micro_batch: int | None = None
     """Images in memory at once; larger batches are accumulated. Default: 8 on a GPU, else 4."""
 
@@ -132,6 +132,8 @@ class Sweep:
     """Give up thresholds that trail a third or two thirds of the way through (ASHA)."""
     dry_run: bool = False
     """Print the plan and what it will cost. Start no Ray, and write no run folder."""
+    sheet: Annotated[Path | str | None, arg(metavar="FILE.html")] = None
+    """Before any training, write a page of the frames that each threshold would drop."""
     json: bool = False
     """Print result.json, and nothing else, on stdout."""
     no_pictures: bool = False
@@ -159,7 +161,9 @@ class Sweep:
 
     def command(self, preset: Preset, program: str = "python -m sweep.run") -> str:
         """The command line that asks for this sweep, leaning on no default of this machine's."""
-        pinned = replace(self, data=self.data_path, preset=preset, dry_run=False, json=False)
+        pinned = replace(
+            self, data=self.data_path, preset=preset, dry_run=False, sheet=None, json=False
+        )
         return f"{program} {shlex.join(_arguments(pinned, Sweep()))}"
 
 

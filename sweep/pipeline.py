@@ -90,6 +90,10 @@ def run_sweep(sweep: Sweep, executor: Executor | None = None) -> Run:
         clock = forecast(plan, folders, executor)
         planned = planned_result(sweep, checked, scores, plan, clock.estimate)
         _show(sweep, describe_plan(plan, scores, planned))
+        if sweep.sheet:
+            from sweep.report.page import write_sheet  # with Matplotlib
+
+            write_sheet(Path(sweep.sheet).expanduser(), planned, dataset, scores)
         if sweep.dry_run:
             return Run(out, _as_json(planned))
         from sweep.publishing import Publisher  # with MLflow, which a dry run need not load

@@ -55,22 +55,11 @@ def evaluate(
     frames: Sequence[Frame], category_ids: Mapping[str, int], results: Sequence[Mapping[str, Any]]
 ) -> Evaluation:
     """Score all COCO `results` against `frames`, which must hold at least one box."""
-    names = sorted(category_ids, key=category_ids.__getitem__)
-    column_of = {category_ids[name]: column for column, name in enumerate(names)}
-    row_of = {frame.id: row for row, frame in enumerate(frames)}
-    truth = _Boxes.of(
-        (row, column_of[category_ids[box.name]], *box[1:])
-        for row, frame in enumerate(frames)
-        for box in frame.boxes
-    )
-    found = _Boxes.of(
-        (row_of[r["image_id"]], column_of[r["category_id"]], *r["bbox"], r["score"])
-        for r in results
-    )
+    truth, found = _tables(frames, category_ids, results)
     # Equal scores are ordered as pycocotools orders them.
     ids = np.unique([frame.id for frame in frames], return_inverse=True)[1]
     found = found.at(np.lexsort((ids[found.frames], found.classes, -found.extra)))
-    hits, ignored = _match(found, truth.at(truth.groups.argsort(kind="stable")))
+    hits, ignored, _ = _match(found, truth.at(truth.groups.argsort(kind="stable")))
     counted = truth.at(truth.extra == 0)
     matches = Matches(
         box_frames=counted.frames,
@@ -81,7 +70,10 @@ def evaluate(
         hits=hits,
         ignored=ignored,
     )
-    once = np.ones((1, len(frames)), np.int32)
+    once, names = (
+        np.ones((1, len(frames)), np.int32),
+        sorted(category_ids, key=category_ids.__getitem__),
+    )
     by_class = {names[column]: aps[:, 0] for column, aps in matches.class_aps(once)}
     by_iou = np.mean(list(by_class.values()), axis=0)
     metrics = Metrics(
@@ -93,7 +85,37 @@ def evaluate(
     return Evaluation(metrics, matches)
 
 
-def _match(found: _Boxes, truth: _Boxes) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+def outcomes_in(
+    frame: Frame, category_ids: Mapping[str, int], results: Sequence[Mapping[str, Any]]
+) -> tuple[list[str], list[str]]:
+    """At IoU 0.5, what became of each of its boxes, and of each result, which come best first."""
+    truth, found = _tables([frame], category_ids, results)
+    order = truth.groups.argsort(kind="stable")
+    hits, ignored, is_free = (rows[0] for rows in _match(found, truth.at(order)))
+    of_boxes = np.select(
+        [truth.extra > 0, is_free[order.argsort()]], ["ignored", "missed"], "right"
+    )
+    return of_boxes.tolist(), np.select([ignored, hits], ["ignored", "right"], "false").tolist()
+
+
+def _tables(
+    frames: Sequence[Frame], category_ids: Mapping[str, int], results: Sequence[Mapping[str, Any]]
+) -> tuple[_Boxes, _Boxes]:
+    column_of = {number: column for column, number in enumerate(sorted(category_ids.values()))}
+    row_of = {frame.id: row for row, frame in enumerate(frames)}
+    truth = _Boxes.of(
+        (row, column_of[category_ids[box.name]], *box[1:])
+        for row, frame in enumerate(frames)
+        for box in frame.boxes
+    )
+    found = _Boxes.of(
+        (row_of[r["image_id"]], column_of[r["category_id"]], *r["bbox"], r["score"])
+        for r in results
+    )
+    return truth, found
+
+
+def _match(found: _Boxes, truth: _Boxes) -> tuple[NDArray[np.bool_], ...]:
     """Best first, each detection takes the closest free box, or else a crowd, at each IoU.
 
     All groups take their turns together, so there are as many as the fullest has detections.
@@ -112,7 +134,7 @@ def _match(found: _Boxes, truth: _Boxes) -> tuple[NDArray[np.bool_], NDArray[np.
             took_crowd,
         )
         is_free[levels, boxes[pairs]] = took_crowd
-    return hits, ignored
+    return hits, ignored, is_free
 
 
 def _turns(found: _Boxes, truth: _Boxes) -> Iterator[tuple[Places, Places, Values]]:

@@ -88,7 +88,7 @@ def _what_to_do(evidence: Evidence) -> str:
     if verdict.finding == "helps":
         return (
             f"{order}. That made the detector more accurate by {size}, and the true gain very "
-            f"likely lies between {low:.1f} and {high:.1f}."
+            f"likely lies between {_points(low)} and {_points(high)}."
         )
     if verdict.finding == "hurts":
         return (
@@ -97,9 +97,14 @@ def _what_to_do(evidence: Evidence) -> str:
         )
     return (
         f"Keep all of your frames. The most promising change, {change}, made no clear "
-        f"difference to the detector. Its effect very likely lies between a loss of {-low:.1f} "
-        f"and a gain of {high:.1f} points of accuracy, out of 100."
+        f"difference to the detector. Its effect very likely lies between a loss of {_points(low)} "
+        f"and a gain of {_points(high)} points of accuracy, out of 100."
     )
+
+
+def _points(size: float) -> str:
+    """So that an interval which only just reaches past 0 does not seem to end there."""
+    return f"{abs(size):.{2 if abs(size) < 0.1 else 1}f}"
 
 
 def _leaders_change(evidence: Evidence) -> tuple[str, str]:

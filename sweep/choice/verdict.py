@@ -61,6 +61,8 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
     """Those that have as many seeds as the leader."""
     by_threshold: list[tuple[Threshold, float, float, float]] = []
     """The first measure's among them, each with its gain, low and high."""
+    screened_out: list[Candidate] = []
+    """The others, by their one seed. The finding does not rest on them."""
     sentence: str = ""
 
     @property
@@ -101,8 +103,8 @@ def judge(
     baseline, leader, *controls = (by_identity[identity] for identity in found)
     counted = slice(1 if screened else 0, None)
 
-    def gain_of(cell: Cell, other: Cell) -> float:
-        return fmean(cell.aps[counted]) - fmean(other.aps[counted])
+    def gain_of(cell: Cell, other: Cell, part: slice = counted) -> float:
+        return fmean(cell.aps[part]) - fmean(other.aps[part])
 
     first, seeds = leader.first, len(leader.aps[counted])
     verdict = replace(
@@ -122,15 +124,17 @@ def judge(
     between_seeds = statistics.seed_variance([cell.aps for cell in distinct if cell.aps])
 
     @cache
-    def resampled(identity: Identity) -> statistics.Values:
-        trials = by_identity[identity].trials[counted]
-        return np.mean([matches_of(trial).ap(weights) for trial in trials], axis=0)
+    def resampled(identity: Identity, seed: int) -> statistics.Values:
+        return matches_of(by_identity[identity].trials[seed]).ap(weights)
 
     def compare(cell: Cell, other: Cell) -> statistics.Estimate:
-        gains = resampled(cell.first.identity) - resampled(other.first.identity)
+        part = counted if len(cell.aps) == len(other.aps) else slice(0, 1)
+        own = range(len(cell.aps))[part]
+        ours, theirs = ([resampled(c.first.identity, n) for n in own] for c in (cell, other))
+        gains = np.mean(ours, axis=0) - np.mean(theirs, axis=0)
         return statistics.estimate(
-            gain_of(cell, other),
-            seeds=seeds,
+            gain_of(cell, other, part),
+            seeds=len(own),
             between_seeds=between_seeds,
             validation=statistics.validation_variance(gains, statistics.effective_count(units)),
             best_of=len(entered),
@@ -139,11 +143,12 @@ def judge(
 
     _, low, high, from_validation = compare(leader, baseline)
     lead = compare(leader, controls[0]) if controls else None
-    candidates = [
-        Candidate(cell.first.arm, cell.first.measure, cell.first.bt, *compare(cell, baseline)[:3])
-        for cell in entered
-        if len(cell.aps) == len(leader.aps)
-    ]
+    candidates, screened_out = list[Candidate](), list[Candidate]()
+    for cell in (cell for cell in entered if cell.aps):
+        own = Candidate(
+            cell.first.arm, cell.first.measure, cell.first.bt, *compare(cell, baseline)[:3]
+        )
+        (candidates if len(cell.aps) == len(leader.aps) else screened_out).append(own)
     of_first_measure = "filtered", cells[0].first.measure
     return replace(
         verdict,
@@ -153,6 +158,7 @@ def judge(
         resampled="frames" if verdict.units == len(val) else "groups",
         from_validation=from_validation,
         candidates=candidates,
+        screened_out=screened_out,
         by_threshold=[
             (c.bt, c.gain, c.low, c.high)
             for c in candidates

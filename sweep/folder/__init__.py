@@ -162,7 +162,9 @@ def output_files(
 
 def without_pictures(page: str) -> str:
     note = '<p class="note">Pictures are left out of this copy.</p>'
-    return re.sub(r"<div><h4>.*?</div></div>", note, page, flags=re.DOTALL)
+    is_marked = "<!--pictures-->" in page  # the reports of format 1 are not
+    pictures = "<!--pictures-->.*?<!--/pictures-->" if is_marked else "<div><h4>.*?</div></div>"
+    return re.sub(pictures, note, page, flags=re.DOTALL)
 
 
 def _finding(files: Files) -> str | None:

@@ -1,21 +1,74 @@
-"""The tables that only the report has: what each cut removes, and AP by blur band."""
+"""What only the report works out: each change's gain, what it removes, and AP by blur band."""
 
+from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from blur.measures import LAPLACIAN
 from blur.support.table import Table
-from detector.data.dataset import count_rows, tally
+from blur.support.values import grouped
+from detector.data.dataset import Dataset, count_rows, tally
+from sweep.choice.verdict import finding_of
 from sweep.outputs.comparisons import Comparison, winning_cells
 from sweep.outputs.finished import Finished
 from sweep.outputs.tables import subset_counts
 
-_BANDS = 4
+Item = TypeVar("Item")
+_BANDS, _MOST_GAINS = 4, 12
+_CHANGES = {"augmented": "Blur at random", "restored": "Restore frames"}
 
 
-def removed_table(run: Finished, comparison: Comparison) -> Table:
-    whole = count_rows(*tally(run.dataset.splits["train"], run.dataset.trained_classes))
+class Gain(NamedTuple):
+    change: str
+    detail: str
+    gain: float
+    interval: tuple[float, float] | None
+    is_rough: bool
+    """Whether the verdict does not rest on it."""
+
+    @property
+    def finding(self) -> str:
+        return finding_of(*self.interval) if self.interval else "untested"
+
+
+def spread_over(items: Sequence[Item], most: int) -> list[Item]:
+    """At even distances, with the first and the last."""
+    places = np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)
+    return [items[place] for place in places]
+
+
+def gains(run: Finished) -> list[Gain]:
+    """Of the finished candidates. Of very many, the leader and a spread of the others."""
+    verdict, cells = run.result.verdict, [cell for cell in winning_cells(run.result) if cell.aps]
+    assert verdict
+    if not (baseline := next((cell for cell in cells if cell.first.role == "baseline"), None)):
+        return []
+    candidates = grouped((c for c in cells if c.first.role == "candidate"), lambda c: c.keys[0])
+    distinct = [same[0] for same in candidates.values()]
+    shown, found = spread_over(distinct, _MOST_GAINS), []
+    known = {c.identity: c for c in (*verdict.screened_out, *verdict.candidates)}
+    for cell in distinct:
+        trial, identity = cell.first, cell.first.identity.in_any_recipe
+        if cell not in shown and identity != verdict.leader:
+            continue
+        share = 1 - trial.train_images / baseline.first.train_images
+        change = _CHANGES.get(trial.arm) or f"Drop {share:.{0 if share >= 0.01 else 1}%}"
+        detail = "" if identity.is_remedy else identity.label
+        if own := known.get(identity):
+            found.append(
+                Gain(change, detail, own.gain, (own.low, own.high), own not in verdict.candidates)
+            )
+        else:
+            gain = cell.mean - float(np.mean(baseline.aps[: len(cell.aps)]))
+            is_leader = identity == verdict.leader and verdict.gain is not None
+            found.append(Gain(change, detail, verdict.gain or 0 if is_leader else gain, None, True))
+    return found
+
+
+def removed_table(dataset: Dataset, comparison: Comparison) -> Table:
+    whole = count_rows(*tally(dataset.splits["train"], dataset.trained_classes))
     columns = {
         heading: {
             row: f"{total - kept[row]:,} ({1 - kept[row] / total:.0%})" if total else "0"
@@ -36,11 +89,11 @@ def bands_table(run: Finished) -> Table:
 
     winner, leader = run.cell(run.best.identity), run.result.verdict.leader
     if winner.first.role == "baseline":
-        shown = [("winner, unfiltered", winner)]
+        shown = [("saved, unfiltered", winner)]
         shown += [("best candidate", run.cell(leader))] if leader else []
     else:
         baselines = [c for c in winning_cells(run.result) if c.first.role == "baseline"]
-        shown = [("winner", winner), *(("unfiltered", cell) for cell in baselines[:1])]
+        shown = [("saved", winner), *(("unfiltered", cell) for cell in baselines[:1])]
     rows = [["frames", *map(str, bands.sum(axis=1))]]
     for label, cell in shown:
         matches = (run.records(trial).matches("val") for trial in cell.trials)

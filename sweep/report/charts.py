@@ -1,201 +1,183 @@
-"""The report's charts, as plain shapes in SVG coordinates. The template draws them."""
+"""The report's charts, as SVG that takes its colours from the page and reads at a phone's width."""
 
+import io
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from itertools import pairwise
-from typing import NamedTuple
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import NamedTuple, ParamSpec
 
+import matplotlib.style
 import numpy as np
+from markupsafe import Markup, escape
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from detector.train.training import Curve
-from sweep.outputs.comparisons import Comparison, winning_cells
-from sweep.outputs.result import Result
+from sweep.outputs.comparisons import Comparison
+from sweep.report.analysis import Gain
 
-Point = tuple[float, float]
-_LEFT, _RIGHT, _TOP, _BOTTOM = 52, 16, 22, 44
-# Viridis without its palest end: the hue tells the order of the thresholds.
-_RAMP = [(68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (220, 190, 30)]
-_INK, _CONTROL, _WINNER = "#1f5fa8", "#c26a00", "#0b7a4b"
-_MOST_CURVES = 40
+Given = ParamSpec("Given")
+# Each stands for the page's colour of that name, which follows dark mode.
+_COLOURS = {
+    name: f"#0000f{n}" for n, name in enumerate(("ink", "soft", "rule", "main", "good", "bad"))
+}
+_INK, _SOFT, _RULE, _MAIN, _GOOD, _BAD = _COLOURS.values()
+_CURVES = ("#4e9bd8", "#e69f00", "#20a87d", "#cc79a7", "#d55e00", "#8f7fe0")
+_STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "the same each time",
+    "text.parse_math": False,
+    "font.size": 10,
+    **dict.fromkeys(
+        ["text.color", "axes.labelcolor", "ytick.labelcolor", "xtick.labelcolor"], _INK
+    ),
+    **dict.fromkeys(["axes.edgecolor", "xtick.color", "ytick.color"], _SOFT),
+    **dict.fromkeys(["axes.spines.top", "axes.spines.right", "legend.frameon"], False),
+    "grid.color": _RULE,
+    "axes.axisbelow": True,
+    "legend.handlelength": 1.2,
+    "legend.columnspacing": 1,
+}
+_WIDTH_INCHES = 4.1
 
 
 class Curves(NamedTuple):
     label: str
-    seed: int
     loss: Curve
     val_ap: Curve
 
 
-class Mark(NamedTuple):
-    kind: str
-    """line, dashed, dot, ring, range, bar or rule."""
-    points: list[Point]
-    colour: str
-    label: str
+def _chart(draw: Callable[Given, tuple[Axes, str]]) -> Callable[Given, Markup]:
+    """`draw` also returns what the chart shows, in words."""
 
-
-@dataclass(kw_only=True)
-class Chart:
-    title: str
-    x_label: str
-    y_label: str
-    x_range: Point
-    y_range: Point
-    width: int = 880
-    height: int = 330
-    x_ticks: list[tuple[float, str]] = field(default_factory=list)
-    marks: list[Mark] = field(default_factory=list)
-    legend: dict[str, tuple[str, str]] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self.left, self.right, self.top = _LEFT, self.width - _RIGHT, _TOP
-        self.bottom = self.height - _BOTTOM
-        self.x_ticks = [(self.x(at), text) for at, text in self.x_ticks or _ticks(*self.x_range)]
-        self.y_ticks = [(self.y(at), text) for at, text in _ticks(*self.y_range)]
-
-    def x(self, value: float) -> float:
-        low, high = self.x_range
-        return round(self.left + (self.right - self.left) * (value - low) / (high - low), 1)
-
-    def y(self, value: float) -> float:
-        low, high = self.y_range
-        return round(self.bottom - (self.bottom - self.top) * (value - low) / (high - low), 1)
-
-    def add(
-        self,
-        kind: str,
-        points: Iterable[Sequence[float]],
-        colour: str,
-        label: str,
-        legend: str = "",
-    ) -> None:
-        self.marks.append(Mark(kind, [(self.x(x), self.y(y)) for x, y in points], colour, label))
-        if legend:
-            self.legend[legend] = kind, colour
-
-
-def ap_chart(result: Result, comparison: Comparison) -> Chart:
-    """AP against BT, or by remedy: each seed, their mean, the control, and each gain's interval."""
-    assert result.best and result.verdict
-    measure, arms = comparison.measure, [cell.first for cell in comparison.cells]
-    places = {arm.identity.in_any_recipe: arm.bt if measure else n for n, arm in enumerate(arms)}
-    baseline = next((c.mean for c in comparison.cells if c.first.role == "baseline" and c.aps), 0)
-    intervals = {
-        places[c.identity]: (baseline + c.low, baseline + c.high)
-        for c in result.verdict.candidates
-        if c.identity in places
-    }
-    # Those of every comparison, so that all charts share about one scale.
-    aps = [ap for cell in winning_cells(result) for ap in cell.aps]
-    ticks = [
-        (
-            places[arm.identity.in_any_recipe],
-            f"{arm.bt:.4g}" if measure else comparison.heading(arm),
+    @wraps(draw)
+    def as_svg(*arguments: Given.args, **options: Given.kwargs) -> Markup:
+        with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph")  # the browser sets the text
+            axes, words = draw(*arguments, **options)
+            figure, text = axes.get_figure(root=True), io.StringIO()
+            assert figure
+            figure.savefig(text, format="svg", transparent=True)
+        svg = re.sub(r"<metadata>.*?</metadata>|<style.*?</style>", "", text.getvalue(), flags=re.S)
+        box, body = re.split(r'<svg[^>]*(viewBox="[^"]*")[^>]*>', svg)[1:]
+        body = re.sub(
+            r' id="(figure|patch|axes|text|line2d|matplotlib|[xy]tick|legend)[^"]*"', "", body
         )
-        for arm in arms
-    ]
-    chart = Chart(
-        title=f"Validation AP{' against the blur threshold' if measure else ''}{comparison.aside}",
-        x_label=f"blur threshold (BT){comparison.aside}" if measure else "remedy",
-        y_label="validation AP",
-        x_range=_padded(list(places.values())),
-        y_range=_padded([*aps, *(end for ends in intervals.values() for end in ends)]),
-        x_ticks=ticks[:: math.ceil(len(ticks) / 12)],
-    )
-    for x, (low, high) in intervals.items():
-        label = f"{low:.2f} to {high:.2f}"
-        chart.add("range", [(x, low), (x, high)], _INK, label, "95% interval, against unfiltered")
-    if baseline:
-        chart.add(
-            "dashed", [(x, baseline) for x in chart.x_range], "#777", "unfiltered", "unfiltered"
-        )
-    nudge = (chart.x_range[1] - chart.x_range[0]) / 70
-    for cells, colour, name, shift in (
-        (comparison.controls, _CONTROL, "control", nudge),
-        (comparison.cells, _INK, "filtered" if measure else "remedy", 0),
+        for name, colour in _COLOURS.items():
+            body = body.replace(f": {colour}", f": var(--{name})")
+        return Markup(f'<svg {box} role="img" aria-label="{escape(words)}">{body}')
+
+    return as_svg
+
+
+@_chart
+def gain_chart(gains: Sequence[Gain]) -> tuple[Axes, str]:
+    axes = _axes(0.95 + 0.5 * len(gains))
+    for row, gain in enumerate(gains):
+        colour = {"helps": _GOOD, "hurts": _BAD}.get(gain.finding, _MAIN)
+        colour = _SOFT if gain.is_rough else colour
+        if gain.interval:
+            width = 1.5 if gain.is_rough else 4
+            axes.plot(
+                gain.interval, [row] * 2, color=colour, linewidth=width, gid=f"interval-{row}"
+            )
+        face = "none" if gain.is_rough else colour
+        axes.plot(gain.gain, row, "o", color=colour, mfc=face, markersize=8, gid=f"gain-{row}")
+    axes.axvline(0, color=_INK, linewidth=1)
+    reach = 1.1 * max(abs(end) for gain in gains for end in (gain.gain, *(gain.interval or ())))
+    axes.set(xlim=(-(reach or 1), reach or 1), ylim=(len(gains) - 0.5, -0.5))
+    axes.set_yticks(range(len(gains)), [f"{g.change:.20}\n{g.detail:.20}".strip() for g in gains])
+    axes.xaxis.set_major_locator(MaxNLocator(4, symmetric=True, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:+.3g}" if x else "0"))
+    axes.set_xlabel("← worse · points of AP · better →")
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    axes.grid(axis="x")
+    return axes, "; ".join(f"{g.change} {g.detail}: {g.gain:+.1f} points" for g in gains)
+
+
+@_chart
+def ap_chart(comparison: Comparison, scale: Sequence[float]) -> tuple[Axes, str]:
+    """`scale` holds every comparison's APs, so that all of these charts have one."""
+    axes, arms = _axes(2.7), [cell.first for cell in comparison.cells]
+    places = {arm.identity.in_any_recipe: n for n, arm in enumerate(arms)}
+    for cells, colour, shift, label in (
+        (comparison.cells, _MAIN, 0, "one training"),
+        (comparison.controls, _BAD, 0.15, "random control"),
     ):
-        placed = [
-            (places[c.first.identity.controlled.in_any_recipe] + shift, c) for c in cells if c.aps
+        points = [
+            (places[cell.first.identity.controlled.in_any_recipe] + shift, ap)
+            for cell in cells
+            for ap in cell.aps
         ]
-        if placed and measure:
-            chart.add("line", [(x, c.mean) for x, c in placed], colour, name, f"{name}, mean")
-        for x, cell in placed:
-            for trial, ap in zip(cell.trials, cell.aps, strict=True):
-                chart.add("dot", [(x, ap)], colour, f"{trial.name}: {ap:.2f}", f"{name}, each seed")
-            if cell.first.identity == result.best.identity:
-                chart.add("ring", [(x, cell.mean)], _WINNER, "the winner", "winner")
-    return chart
+        if points:
+            axes.plot(*zip(*points, strict=True), "o", color=colour, alpha=0.7, label=label)
+    labels = [str(arm.bt) if comparison.measure else comparison.heading(arm) for arm in arms]
+    every = math.ceil(len(arms) * (1 + max(map(len, labels))) / 36)
+    axes.set_xticks(range(0, len(arms), every), labels[::every])
+    margin = 0.1 * (max(scale) - min(scale)) or 1
+    axes.set(xlim=(-0.5, len(arms) - 0.5), ylim=(min(scale) - margin, max(scale) + margin))
+    axes.set(
+        xlabel=f"{comparison.measure:.24} BT" if comparison.measure else "", ylabel="validation AP"
+    )
+    axes.grid(axis="y")
+    _legend(axes)
+    return axes, f"The validation AP of each training{comparison.aside}"
 
 
-def curve_charts(curves: Sequence[Curves]) -> list[Chart]:
-    """Loss and validation AP over time, from each arm's and seed's history."""
-    curves = sorted(curves, key=lambda curve: curve.seed)[:_MOST_CURVES]
-    labels = list(dict.fromkeys(curve.label for curve in curves))
-    charts = []
-    for name, series in (
-        ("training loss", [curve.loss for curve in curves]),
-        ("validation AP", [curve.val_ap for curve in curves]),
-    ):
-        points = [point for curve in series for point in curve]
-        chart = Chart(
-            title=f"The {name} over time",
-            x_label="step",
-            y_label=name,
-            x_range=(0, max(step for step, _ in points)),
-            y_range=_padded([value for _, value in points]),
-            width=430,
-            height=280,
-        )
-        for (label, seed, *_), curve in zip(curves, series, strict=True):
-            colour = _ramp(labels.index(label) / max(1, len(labels) - 1))
-            chart.add("line", curve, colour, f"{label}, seed {seed}", label)
-        charts.append(chart)
-    return charts
+@_chart
+def curve_chart(curves: Sequence[Curves], field: str, name: str) -> tuple[Axes, str]:
+    axes = _axes(3.0)
+    labels = list(dict.fromkeys(curve.label for curve in curves))[: len(_CURVES)]
+    for curve in curves:
+        if curve.label in labels and (points := getattr(curve, field)):
+            colour, label = _CURVES[labels.index(curve.label)], f"{curve.label:.20}"
+            marker = "." if len(points) == 1 else ""
+            axes.plot(*zip(*points, strict=True), color=colour, lw=1.3, marker=marker, label=label)
+    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+    axes.set(xlabel="step", ylabel=name)
+    axes.grid(axis="y")
+    _legend(axes)
+    return axes, f"The {name} over time"
 
 
-def score_histogram(scores: Sequence[float], comparison: Comparison) -> Chart:
+@_chart
+def score_histogram(scores: Sequence[float], comparison: Comparison) -> tuple[Axes, str]:
     """Scores that span orders of magnitude get a log scale that still has room for 0."""
-    thresholds = [cell.first.bt for cell in comparison.cells]
-    every = [*scores, *thresholds]
-    is_log = min(every) >= 0 and max(every) > 10 * max(1, float(np.median(scores)) / 2)
-    place, score_at = (math.log1p, math.expm1) if is_log else (float, float)
-    counts, edges = np.histogram([*map(place, scores)], 60, (place(min(every)), place(max(every))))
-    low, high = float(edges[0]), float(edges[-1])
-    round_scores = [0, *(m * 10**e for e in range(7) for m in (1, 2, 5))] if is_log else []
-    chart = Chart(
-        title=f"The {comparison.measure} scores of the training images",
-        x_label=f"{comparison.measure} score (higher is sharper)",
-        y_label="images",
-        x_range=(low, high),
-        y_range=(0, 1.05 * float(counts.max())),
-        x_ticks=[(place(s), f"{s:,}") for s in round_scores if low <= place(s) <= high],
-        height=260,
-    )
-    for count, (left, right) in zip(counts.tolist(), pairwise(edges.tolist()), strict=True):
-        label = f"{count} images from {score_at(left):.4g} to {score_at(right):.4g}"
-        chart.add("bar", [(left, count), (right, 0)], "#9dbbdd", label)
+    axes = _axes(2.9)
+    thresholds = [c.first.bt for c in comparison.cells if c.first.role == "candidate"]
+    is_log = min(scores) >= 0 and max(scores) > 10 * max(1, float(np.median(scores)) / 2)
+    place: Callable[[float], float] = math.log1p if is_log else float
+    counts, edges = np.histogram([*map(place, scores)], 48)
+    axes.stairs(counts, edges, fill=True, color=_MAIN, alpha=0.45)
+    if is_log:
+        ticks = [s for s in (0, *(10**e for e in range(8))) if edges[0] <= place(s) <= edges[-1]]
+        axes.set_xticks([*map(place, ticks)], [f"{tick:,}" for tick in ticks])
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+    top = axes.secondary_xaxis("top")
+    top.spines["top"].set_visible(False)
+    labelled: list[float] = []
     for bt in thresholds:
-        chart.add("rule", [(place(bt), 0)], _CONTROL, f"{bt:.3g}", "thresholds")
-    return chart
+        axes.axvline(place(bt), color=_BAD, linewidth=1, linestyle="--")
+        if not labelled or place(bt) - place(labelled[-1]) > 0.065 * (edges[-1] - edges[0]):
+            labelled.append(bt)
+    top.set_xticks([*map(place, labelled)], [f"BT={bt}" for bt in labelled], rotation=90)
+    top.xaxis.set_minor_locator(NullLocator())
+    axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+    axes.set(xlabel=f"{comparison.measure:.20} score (higher is sharper)", ylabel="frames")
+    return axes, f"The {comparison.measure} scores of the training frames"
 
 
-def _padded(values: Sequence[float]) -> Point:
-    margin = 0.07 * (max(values) - min(values)) or 1
-    return min(values) - margin, max(values) + margin
+def _axes(height_inches: float) -> Axes:
+    return Figure((_WIDTH_INCHES, height_inches), layout="constrained").subplots()
 
 
-def _ticks(low: float, high: float) -> list[tuple[float, str]]:
-    power = 10 ** math.floor(math.log10((high - low) / 6))
-    step = next(m * power for m in (1, 2, 5, 10) if (high - low) / (m * power) <= 6.01)
-    return [
-        (n * step, f"{n * step:,.6g}")
-        for n in range(math.ceil(low / step), math.floor(high / step) + 1)
-    ]
-
-
-def _ramp(share: float) -> str:
-    stops = np.linspace(0, 1, len(_RAMP))
-    return "#" + "".join(
-        f"{round(np.interp(share, stops, channel)):02x}" for channel in zip(*_RAMP, strict=True)
-    )
+def _legend(axes: Axes) -> None:
+    handles, labels = axes.get_legend_handles_labels()
+    if distinct := dict(zip(labels, handles, strict=True)):
+        columns = 2 if max(map(len, distinct)) > 9 else 3
+        axes.figure.legend(distinct.values(), distinct, loc="outside upper center", ncols=columns)

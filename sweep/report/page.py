@@ -1,18 +1,30 @@
-"""Filling the report's template from a finished run."""
+"""Filling the templates: the report from a finished run, and the contact sheet from a plan."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import jinja2
 
-from blur.support.console import printable
+from blur.support.console import printable, say
+from blur.support.errors import InputError
+from blur.support.files import write_bytes
+from blur.support.ledger import begins_with
+from detector.data.dataset import Dataset
 from detector.data.loading import split_table
 from detector.data.problems import Kind
 from sweep.outputs import tables, text
 from sweep.outputs.comparisons import comparisons, winning_cells
 from sweep.outputs.finished import Finished
+from sweep.outputs.result import Result
 from sweep.report import analysis, charts
-from sweep.report.gallery import Gallery
+from sweep.report.mistakes import examples
+from sweep.report.pictures import Camera
+from sweep.report.sheet import contact_sheets
+from sweep.scores import Scores
+
+_SHEET_SIGNATURE = "<!-- a blursweep contact sheet -->\n"
+_MOST_CURVES = 40
 
 
 class Page(NamedTuple):
@@ -22,10 +34,48 @@ class Page(NamedTuple):
 
 
 def render_report(run: Finished, *, pictures: bool) -> Page:
-    result, gallery = run.result, Gallery(run)
+    result, camera = run.result, Camera(run.dataset.root)
     assert result.advice
-    compared, train = comparisons(result), run.dataset.splits["train"]
-    cuts = [(cut, run.scored[cut.measure]) for cut in compared if cut.measure]
+    compared, curves = comparisons(result), list(_curves(run))[:_MOST_CURVES]
+    aps, gains = [ap for cell in winning_cells(result) for ap in cell.aps], analysis.gains(run)
+    html = _render(
+        "report",
+        result,
+        name=run.folder.path.name,
+        gains=gains,
+        gain_chart=charts.gain_chart(gains) if gains else None,
+        verdict_notes=text.verdict_notes(result),
+        remedy_notes=text.remedy_notes(result),
+        sheets=list(contact_sheets(result, run.dataset, run.scored, camera if pictures else None)),
+        winner_notes=text.winner_notes(result, run.best),
+        examples=examples(run, camera) if pictures else {},
+        bands_table=analysis.bands_table(run),
+        skipping_table=tables.skipping_table(result, result.advice.measure),
+        dataset_table=split_table(run.dataset, result.dataset.format),
+        problems={Kind[kind].value: n for kind, n in result.dataset.problem_counts.items()},
+        subsets_tables=[tables.subsets_table(result, cut) for cut in compared if cut.measure],
+        validation_tables=[tables.validation_table(result, each) for each in compared],
+        ap_charts=[charts.ap_chart(each, aps) for each in compared],
+        winner_table=tables.winner_table(result, run.best),
+        curve_charts=[
+            charts.curve_chart(curves, "loss", "training loss"),
+            charts.curve_chart(curves, "val_ap", "validation AP"),
+        ],
+    )
+    return Page(html, sorted(camera.troubles))
+
+
+def write_sheet(path: Path, planned: Result, dataset: Dataset, scored: Sequence[Scores]) -> None:
+    if path.exists() and not begins_with(path, _SHEET_SIGNATURE.encode()):
+        raise InputError(f"{path} is not a contact sheet, and is never replaced. Give a new name.")
+    by_measure = {scores.measure: scores for scores in scored}
+    sheets = list(contact_sheets(planned, dataset, by_measure, Camera(dataset.root)))
+    html = _render("sheet", planned, name=dataset.root.name, sheets=sheets)
+    write_bytes(path, (_SHEET_SIGNATURE + html).encode())
+    say(f"Wrote the contact sheet to {path}.")
+
+
+def _render(template: str, result: Result, **values: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("sweep.report"),
         autoescape=True,
@@ -33,42 +83,22 @@ def render_report(run: Finished, *, pictures: bool) -> Page:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    html = environment.get_template("page.html.jinja").render(
-        name=run.folder.path.name,
-        result=result,
-        skipping_table=tables.skipping_table(result, result.advice.measure),
-        verdict_notes=text.verdict_notes(result),
-        winner_notes=text.winner_notes(result, run.best),
-        compared=[
-            (charts.ap_chart(result, c), tables.validation_table(result, c)) for c in compared
-        ],
-        remedy_notes=text.remedy_notes(result),
-        measures_table=tables.measures_table(result),
-        measure_notes=text.measure_notes(result),
-        curve_charts=charts.curve_charts(list(_curves(run))),
-        cuts=[
-            (
-                charts.score_histogram(scores.of(train), cut),
-                analysis.removed_table(run, cut),
-                gallery.borders(cut, scores) if pictures else [],
-            )
-            for cut, scores in cuts
-        ],
-        dataset_table=split_table(run.dataset, result.dataset.format),
-        subsets_tables=[tables.subsets_table(result, cut) for cut, _ in cuts],
-        winner_table=tables.winner_table(result, run.best),
-        bands_table=analysis.bands_table(run),
-        problems={Kind[kind].value: n for kind, n in result.dataset.problem_counts.items()},
-        pictures=pictures,
-        detections=gallery.detections() if pictures else {},
+    measures = {
+        "measures_table": tables.measures_table(result),
+        "measure_notes": text.measure_notes(result),
+    }
+    page = environment.get_template(f"{template}.html.jinja").render(
+        measures | values, result=result
     )
-    return Page(printable(html), gallery.troubles)
+    return "\n".join(map(printable, page.split("\n")))
 
 
 def _curves(run: Finished) -> Iterator[charts.Curves]:
+    """Those with the most seeds come first, since a chart has room for only a few arms."""
     cells = (cell for cell in winning_cells(run.result) if cell.first.role != "control")
-    for trial in (trial for cell in cells for trial in cell.trials):
-        records = run.records(trial)
-        if history := records.history() if trial.val else records.stopped_history():
-            val_ap = history.val_curve(run.dataset_of(trial.arm), trial.val)
-            yield charts.Curves(trial.identity.label, trial.seed, history.loss, val_ap)
+    for cell in sorted(cells, key=lambda cell: -len(cell.trials)):
+        for trial in cell.trials:
+            records = run.records(trial)
+            if history := records.history() if trial.val else records.stopped_history():
+                val_ap = history.val_curve(run.dataset_of(trial.arm), trial.val)
+                yield charts.Curves(trial.identity.label, history.loss, val_ap)

@@ -95,7 +95,7 @@ class _Worker:
         if self._device.type == "cuda" and (trouble := gpu_trouble()):
             raise InputError(
                 f"Ray gave this trial a GPU, but torch on {host} cannot use it ({trouble}). "
-                "Install a build of torch that suits its driver and card, or use --gpus-per-trial 0."
+                "Install a torch that suits its driver and card, or use --gpus-per-trial 0."
             )
         is_bfloat16 = self._job.training.number_type == "bfloat16"
         if self._device.type == "cuda" and is_bfloat16 and gpu_lacks_bfloat16():

@@ -1,0 +1,56 @@
+"""The frames that a page shows. Their number and size are bounded, whatever the dataset."""
+
+import base64
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from blur.images import Pixels, UnreadableImage, decode, read_unchanged
+from blur.support.parallel import map_ahead
+from detector.data.dataset import Frame
+from detector.serve.drawing import draw
+
+_CROP_WIDTH, _CROP_HEIGHT = 640, 440
+
+
+class Picture(NamedTuple):
+    frame: Frame
+    whole: str = ""
+    """A data URI, or nothing if the file has gone or changed since it was scored."""
+    crop: str = ""
+    """A part of it at full resolution."""
+
+
+class Camera:
+    """Makes pictures of a dataset's frames, and keeps the cause of each that it cannot."""
+
+    def __init__(self, root: Path) -> None:
+        self._root, self.troubles = root, list[str]()
+
+    def pictures(self, frames: Sequence[Frame], size: int, *, crops: bool) -> list[Picture]:
+        def one(frame: Frame) -> Picture:
+            try:
+                pixels = decode(read_unchanged(self._root / frame.name, frame.digest)).pixels
+            except UnreadableImage as error:
+                self.troubles.append(f"{self._root / frame.name}: {error}")
+                return Picture(frame)
+            crop = _as_uri(_crop(pixels, frame), None) if crops else ""
+            return Picture(frame, _as_uri(pixels, size), crop)
+
+        return list(map_ahead(one, frames))
+
+
+def _crop(pixels: Pixels, frame: Frame) -> Pixels:
+    """Around the largest labelled thing, since that is where blur matters."""
+    x, y = frame.width / 2, frame.height / 2
+    if box := max(frame.objects, key=lambda box: box.width * box.height, default=None):
+        x, y = box.x + box.width / 2, box.y + box.height / 2
+    left = int(np.clip(x - _CROP_WIDTH / 2, 0, max(0, frame.width - _CROP_WIDTH)))
+    top = int(np.clip(y - _CROP_HEIGHT / 2, 0, max(0, frame.height - _CROP_HEIGHT)))
+    return pixels[top : top + _CROP_HEIGHT, left : left + _CROP_WIDTH]
+
+
+def _as_uri(pixels: Pixels, size: int | None) -> str:
+    return "data:image/jpeg;base64," + base64.b64encode(draw(pixels, longest_side=size)).decode()
