@@ -1,10 +1,11 @@
 # A GPU head and up to four spot GPU workers on AWS. docs/cluster.md walks through it.
-# Run `ray up cluster.yaml` from this folder.
+# From this folder, run `deploy/sweep-on-aws.sh`, or `ray up cluster.yaml` to keep it up.
 
-# ---- Edit these four lines. ----------------------------------------------------------------------
+# ---- Edit the bucket, the region and the image. --------------------------------------------------
 head_setup_commands:
-  - echo 'export SWEEP_STORAGE=s3://YOUR-BUCKET/runs' > ~/.blursweep-storage
-  - aws s3 sync --delete --exact-timestamps --only-show-errors s3://YOUR-BUCKET/dataset ~/dataset
+  - >-
+    echo 'export SWEEP_STORAGE=s3://YOUR-BUCKET/runs SWEEP_DATA_SOURCE=s3://YOUR-BUCKET/dataset'
+    > ~/.blursweep-storage
 provider:
   region: us-east-1
   # "Deep Learning Base OSS Nvidia Driver GPU AMI (Ubuntu 24.04)" in that region. One image also
@@ -27,18 +28,19 @@ head_node_type: head
 available_node_types:
   head:
     max_workers: 0
-    resources: &resources {CPU: 8, GPU: 1}
+    resources: {} # Ray fills them in from the instance type
     node_config:
       InstanceType: &instance g5.2xlarge
       ImageId: *image
       IamInstanceProfile: {Name: blursweep-head} # from deploy/aws-roles.yaml
+      InstanceInitiatedShutdownBehavior: terminate
       BlockDeviceMappings: &disk
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 200, VolumeType: gp3, Encrypted: true}
   spot:
     min_workers: 0
     max_workers: 4
-    resources: *resources
+    resources: {}
     node_config:
       InstanceType: *instance
       ImageId: *image
@@ -46,7 +48,7 @@ available_node_types:
       BlockDeviceMappings: *disk
       InstanceMarketOptions: {MarketType: spot}
 
-# The code only. The head gets the dataset above, and each worker fetches it from the head once.
+# The code only. The head gets the dataset from the bucket, and workers get it from the head.
 file_mounts:
   ~/blursweep-code/blur: blur
   ~/blursweep-code/blursweep: blursweep
@@ -61,12 +63,15 @@ rsync_exclude: ["**/__pycache__"]
 # Every list is written out: one that is left out would inherit Ray's, which installs a nightly.
 initialization_commands: []
 setup_commands:
-  - sudo apt-get -qq -o DPkg::Lock::Timeout=600 update
+  # A job at boot may hold the package lists, and `update` does not wait for it.
+  - timeout 600 sh -c 'until sudo apt-get -qq update; do sleep 10; done'
   - sudo apt-get -qq -o DPkg::Lock::Timeout=600 install -y python3-venv tmux
   - sh ~/blursweep-code/deploy/install.sh python3 boto3
   - sh ~/blursweep-code/deploy/profile.sh RAY_ADDRESS=auto SWEEP_DATA=$HOME/dataset
 worker_setup_commands: []
 head_start_ray_commands:
+  # Here, since a second `ray up` skips the set-up commands, and labels may have been corrected.
+  - aws s3 sync --delete --exact-timestamps --only-show-errors "$SWEEP_DATA_SOURCE" ~/dataset
   - ray stop
   - >-
     ulimit -n 65536; RAY_USAGE_STATS_REPORT_URL=off: ray start --head --port=6379

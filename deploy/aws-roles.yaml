@@ -1,6 +1,7 @@
 # The instance profiles that cluster.yaml names. Ray's own gives workers no access to S3.
 Parameters:
   Bucket: {Type: String}
+  Cluster: {Type: String, Default: blursweep} # cluster.yaml's `cluster_name`
 Resources:
   BucketAccess:
     Type: AWS::IAM::ManagedPolicy
@@ -34,13 +35,30 @@ Resources:
         Version: "2012-10-17"
         Statement:
           - {Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: ec2.amazonaws.com}}
-      ManagedPolicyArns: [{Ref: BucketAccess}, "arn:aws:iam::aws:policy/AmazonEC2FullAccess"]
+      ManagedPolicyArns: [{Ref: BucketAccess}]
       Policies:
         - PolicyName: start-workers
           PolicyDocument:
             Version: "2012-10-17"
             Statement:
               - {Effect: Allow, Action: "iam:PassRole", Resource: {"Fn::GetAtt": [WorkerRole, Arn]}}
+              - {Effect: Allow, Action: "ec2:Describe*", Resource: "*"}
+              # Ray tags each instance with its cluster's name as it starts it.
+              - Effect: Allow
+                Action: ec2:RunInstances
+                Resource: "arn:aws:ec2:*:*:instance/*"
+                Condition: {StringEquals: {"aws:RequestTag/ray-cluster-name": {Ref: Cluster}}}
+              - Effect: Allow # the image, disk, network and key that such an instance uses
+                Action: ec2:RunInstances
+                NotResource: "arn:aws:ec2:*:*:instance/*"
+              - Effect: Allow
+                Action: ec2:CreateTags
+                Resource: "*"
+                Condition: {StringEquals: {"ec2:CreateAction": RunInstances}}
+              - Effect: Allow
+                Action: [ec2:CreateTags, ec2:TerminateInstances]
+                Resource: "arn:aws:ec2:*:*:instance/*"
+                Condition: {StringEquals: {"aws:ResourceTag/ray-cluster-name": {Ref: Cluster}}}
   WorkerProfile:
     Type: AWS::IAM::InstanceProfile
     Properties: {InstanceProfileName: blursweep-worker, Roles: [{Ref: WorkerRole}]}

@@ -10,7 +10,7 @@ import blursweep
 from tests.support.commands import BIN, PROJECT, tiny_flags
 from tests.support.images import write
 
-VERBS = ["run", "check", "score", "predict", "export", "report"]
+VERBS = ["run", "check", "score", "predict", "evaluate", "export", "report"]
 
 
 def call(*arguments, cwd=None):
@@ -85,6 +85,9 @@ def test_installed_elsewhere_it_goes_from_labels_to_frames_csv(source, scenes, t
     )
     call(program, "predict", "run/model", scenes / "test", "--out", "found", cwd=tmp_path)
     assert len((tmp_path / "found/frames.csv").read_text().splitlines()) == 17
+    assert "Table 1" in call(program, "check", scenes).stdout
+    assert call(program, "evaluate", "run/model", scenes, cwd=tmp_path).stdout.startswith("AP ")
+    call(program, "export", "run", "--to", "kept", cwd=tmp_path)
 
 
 @pytest.mark.parametrize(

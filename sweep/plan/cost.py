@@ -12,8 +12,8 @@ from detector.train.training import Training, validation_steps
 # Measured on two cores: starting Ray and MLflow and writing the outputs; handing a stage to Tune.
 _SECONDS_FOR_A_SWEEP, _SECONDS_FOR_A_STAGE = 12, 3
 _CHECKPOINTS, _CHECKPOINTS_AT_ONCE = 9, 3
-# In `model/`, and in MLflow.
-_COPIES_OF_THE_WINNER = 2
+# In `model/`, and in MLflow as a run's artifact and as a logged model.
+_COPIES_OF_THE_WINNER = 3
 
 
 class Pace(Struct, frozen=True, kw_only=True):

@@ -67,6 +67,9 @@ class Executor(Protocol):
     @property
     def can_grow(self) -> bool: ...
 
+    def launch_failures(self) -> list[str]:
+        """Why nodes could not be added lately."""
+
     def run(
         self,
         jobs: Sequence[Job],

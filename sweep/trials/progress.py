@@ -12,7 +12,7 @@ from rich.progress import BarColumn, Progress, Task, TextColumn
 
 from blur.support.console import duration, printable, say
 from detector.train.training import History
-from sweep.trials.job import Job, Update
+from sweep.trials.job import Executor, Job, Update
 
 _SECONDS_BETWEEN_LINES = 30
 _SECONDS_BEFORE_WAITING_IS_TOLD = 30
@@ -20,7 +20,7 @@ _SECONDS_BEFORE_WAITING_IS_TOLD = 30
 
 class TrialProgress(Progress):
     def __init__(
-        self, jobs: Sequence[Job], seconds_left: Callable[[], float | None], *, can_grow: bool
+        self, jobs: Sequence[Job], seconds_left: Callable[[], float | None], executor: Executor
     ) -> None:
         super().__init__(
             TextColumn("{task.description}", markup=False),
@@ -32,7 +32,8 @@ class TrialProgress(Progress):
             refresh_per_second=2,
             speed_estimate_period=math.inf,
         )
-        self._can_grow, self._request = can_grow, jobs[0].resources
+        self._can_grow, self._request = executor.can_grow, jobs[0].resources
+        self._launch_failures, self._asked_at = executor.launch_failures, time.monotonic()
         self._seconds_left = seconds_left
         self._whole = self.add_task("The whole sweep", total=None, status="", visible=False)
         self._bars: dict[str, Task] = {}
@@ -72,6 +73,11 @@ class TrialProgress(Progress):
             self._changed_at = math.inf
             source = "the autoscaler to add a node" if self._can_grow else "a node"
             say(f"Waiting for {source} with {self._request} free: {len(self._waiting)} to start.")
+        if is_held_up and time.monotonic() - self._asked_at > _SECONDS_BEFORE_WAITING_IS_TOLD:
+            self._asked_at = time.monotonic()
+            for failure in sorted(set(self._launch_failures()) - self._told):
+                self._told.add(failure)
+                say(f"The autoscaler cannot start a worker: {failure}")
 
     def _show_running(self, job: Job, history: History | None) -> None:
         if job.key not in self._bars:

@@ -116,7 +116,7 @@ class Runner:
             if refusals:
                 raise InputError(refusals[0])
 
-        progress = TrialProgress(jobs, self.clock.seconds_left, can_grow=self.executor.can_grow)
+        progress = TrialProgress(jobs, self.clock.seconds_left, self.executor)
         with progress, ThreadPoolExecutor(1) as collector:
             self.executor.run(jobs, on_update, on_tick, stoppable)
             on_tick()

@@ -1,13 +1,20 @@
+import os
+import subprocess
+from fnmatch import fnmatch
+
 import boto3
+import numpy as np
 import pytest
 import yaml
 from ray.autoscaler._private import commands
 from ray.autoscaler._private.aws.node_provider import AWSNodeProvider
 from ray.autoscaler._private.util import prepare_config, validate_config
+from ray.scripts.scripts import cli
 
 from sweep.trials.ray.nodes import planned_nodes
 from sweep.trials.resources import Node
-from tests.support.commands import PROJECT, moto_server
+from tests.support.commands import BIN, PROJECT, moto_server
+from tests.support.images import write
 
 
 def load(name):
@@ -31,10 +38,6 @@ def test_the_schema_passes_and_none_of_rays_defaults_creep_in(name):
     assert all(f"{name}=" in scripts for name in ("RAY_ADDRESS", "SWEEP_DATA", "SWEEP_STORAGE"))
 
 
-def test_workers_that_are_not_up_yet_count_as_nodes():
-    assert planned_nodes(load("cluster.yaml")) == [Node(8, 1, is_up=False, at_most=4)]
-
-
 def test_rays_aws_provider_starts_and_ends_five_gpus_on_moto(monkeypatch):
     with moto_server() as aws:
         for name, value in aws.items():
@@ -47,11 +50,17 @@ def test_rays_aws_provider_starts_and_ends_five_gpus_on_moto(monkeypatch):
         )
         ec2 = boto3.resource("ec2")
         image = next(iter(ec2.images.all())).id
-        edited = yaml.safe_load(
-            (PROJECT / "cluster.yaml").read_text().replace("ami-YOUR-IMAGE", image)
+        text = (PROJECT / "cluster.yaml").read_text().replace("ami-YOUR-IMAGE", image)
+        larger, config = (
+            commands._bootstrap_config(yaml.safe_load(edited), no_config_cache=True)
+            for edited in (text.replace("g5.2xlarge", "g5.12xlarge"), text)
         )
-        config = commands._bootstrap_config(edited, no_config_cache=True)
+        assert planned_nodes(config) == [Node(8, 1, is_up=False, at_most=4)]
+        assert planned_nodes(larger) == [Node(48, 4, is_up=False, at_most=4)]
         provider = AWSNodeProvider(config["provider"], config["cluster_name"])
+        calls = set()
+        for client in (provider.ec2.meta.client, provider.ec2_fail_fast.meta.client):
+            client.meta.events.register("before-call", lambda model, **_: calls.add(model.name))
         for name, kind in config["available_node_types"].items():
             for _ in range(kind["max_workers"] or 1):
                 provider.create_node(kind["node_config"], {"kind": name}, 1)
@@ -65,3 +74,39 @@ def test_rays_aws_provider_starts_and_ends_five_gpus_on_moto(monkeypatch):
         assert [(rule["FromPort"], rule["ToPort"]) for rule in open_to_all] == [(22, 22)]
         provider.terminate_nodes(provider.non_terminated_nodes({}))
         assert {instance.state["Name"] for instance in ec2.instances.all()} == {"terminated"}
+
+    role = load("deploy/aws-roles.yaml")["Resources"]["HeadRole"]["Properties"]
+    rules = role["Policies"][0]["PolicyDocument"]["Statement"]
+    allowed = [action for rule in rules for action in np.ravel(rule["Action"])]
+    assert {"RunInstances", "TerminateInstances"} <= calls
+    assert all(any(fnmatch(f"ec2:{call}", action) for action in allowed) for call in calls)
+    assert all({"Key": "ray-cluster-name", "Value": "blursweep"} in i.tags for i in instances)
+    assert all("Condition" in rule for rule in rules if "instance/" in str(rule.get("Resource")))
+
+
+_RECORDING = """#!/usr/bin/env bash
+echo "$(basename "$0") $(printf '<%s>' "$@")" >> ~/calls
+if [ "$1" = exec ]; then bash -c "${@: -1}"; fi
+[ "$(basename "$0") $1" != "$FAILING" ]
+"""
+
+
+@pytest.mark.parametrize("failing", ["", "blursweep run", "ray up"])
+def test_the_one_command_ends_the_cluster_whatever_fails(tmp_path, failing):
+    """With stand-ins for the programs. Ray's own parser is shown what they were given."""
+    for name in ("ray", "aws", "sudo", "blursweep"):
+        write(tmp_path / "bin" / name, _RECORDING).chmod(0o755)
+    (tmp_path / "blursweep-code").symlink_to(PROJECT)
+    settings = {"PATH": f"{tmp_path}/bin:{BIN}:{os.environ['PATH']}", "FAILING": failing}
+    words = ["deploy/sweep-on-aws.sh", "--merge", "food=*", "it's $HOME"]
+    done = subprocess.run(words, env=os.environ | settings | {"SWEEP_STORAGE": "s3://lab/runs"})
+    calls = (tmp_path / "calls").read_text().splitlines()
+    if failing == "ray up":
+        assert done.returncode and calls[1:] == ["ray <down><--yes><cluster.yaml>"]
+    else:
+        assert calls[2] == "blursweep <run><--merge><food=*><it's $HOME>"
+        assert calls[3].endswith(".log><s3://lab/runs/>") and "<--workers-only>" in calls[4]
+        assert calls[5:] == ["sudo <shutdown><-h><now>"]
+    for call in (call for call in calls if call.startswith("ray ")):
+        verb, *arguments = call[5:-1].split("><")
+        cli.commands[verb].make_context(verb, arguments)

@@ -7,7 +7,7 @@ from pycocotools.cocoeval import COCOeval
 
 from detector.data.coco_form import coco_document
 from detector.data.dataset import Box, Frame
-from detector.metrics.coco import evaluate
+from detector.metrics.coco import evaluate, outcomes_in
 from detector.metrics.matches import Matches
 from detector.metrics.presence import choose_confidence, figures_at, measurable_level
 
@@ -99,6 +99,21 @@ def test_a_frame_drawn_twice_counts_twice(seed):
     matches = Matches.from_bytes(evaluate(frames, IDS, results).matches.to_bytes())
     assert matches.ap(weights[None])[0] == pytest.approx(
         evaluate(copies, IDS, copied).metrics["ap"]
+    )
+
+
+def test_misses_and_false_finds_are_told_box_by_box():
+    tea, food, crowd = (
+        Box("tea", 0, 0, 9, 9),
+        Box("food", 50, 0, 9, 9),
+        Box("food", 0, 50, 40, 40, True),
+    )
+    results = [
+        found(1, "food", sides, 0.5) for sides in (food[1:5], food[1:5], tea[1:5], (5, 55, 9, 9))
+    ]
+    assert outcomes_in(frame(1, [tea, food, crowd]), IDS, results) == (
+        ["missed", "right", "ignored"],
+        ["right", "false", "false", "ignored"],
     )
 
 

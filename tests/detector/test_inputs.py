@@ -185,3 +185,15 @@ def test_a_served_model_opens_no_path_but_one_in_process_does(model, tmp_path):
         with pytest.raises(MlflowException) as refusal:
             serve(form(str(path)))
         assert "opens no path" in str(refusal.value.__context__)
+
+
+def test_a_gpu_that_torch_cannot_use_is_passed_over_in_torchs_words(model, monkeypatch, capsys):
+    def too_old(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available\nSearch for it online.")
+
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
+    monkeypatch.setattr("torch.cuda._lazy_init", too_old)
+    assert Detector(model).predict(noise(0)).detections
+    assert "(CUDA error: no kernel image is available)" in capsys.readouterr().err
+    with pytest.raises(InputError, match="no kernel image"):
+        Detector(model, device="cuda")

@@ -25,6 +25,9 @@ class InProcess:
     def rounds(self, trials):
         return trials
 
+    def launch_failures(self):
+        return []
+
     def run(self, jobs, on_update, on_tick, stoppable):
         for job in jobs:
             if not job.storage.records(job.key, job.dataset).is_trained():

@@ -6,6 +6,7 @@ import pty
 import re
 import signal
 import subprocess
+import sys
 import time
 from contextlib import contextmanager, suppress
 
@@ -25,6 +26,7 @@ from tests.support.commands import (
     tiny_flags,
     wait_until,
 )
+from tests.support.images import write
 
 pytestmark = pytest.mark.slow
 STEPS = 200
@@ -208,7 +210,9 @@ def test_a_full_disk(flags, tmp_path, unbroken):
     assert figures(tmp_path) == unbroken
 
 
-def test_an_mlflow_server_that_is_down_at_the_start_and_in_the_middle(flags, tmp_path, unbroken):
+def test_an_mlflow_server_that_is_down_at_the_start_and_in_the_middle(
+    flags, tmp_path, unbroken, monkeypatch
+):
     port = free_port()
     remote = {"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{port}"}
     with training(flags, tmp_path, env=remote) as driver:
@@ -232,6 +236,10 @@ def test_an_mlflow_server_that_is_down_at_the_start_and_in_the_middle(flags, tmp
             (uploaded,) = tmp_path.glob("mlartifacts/**/artifacts/report.html")
             assert ("data:image" in uploaded.read_text()) == bool(extra)
             assert "data:image" in (tmp_path / "run/report.html").read_text()
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+        (logged,) = MlflowClient(uri).search_logged_models([mlflow_runs(uri)[0].info.experiment_id])
+        program = f"import mlflow; mlflow.pyfunc.load_model('models:/{logged.model_id}')"
+        subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
 
 
 def test_s3_holds_the_checkpoints_and_outlives_the_head(flags, tmp_path, unbroken, monkeypatch):
@@ -239,6 +247,16 @@ def test_s3_holds_the_checkpoints_and_outlives_the_head(flags, tmp_path, unbroke
         for name, value in aws.items():
             monkeypatch.setenv(name, value)
         bucket = boto3.resource("s3").create_bucket(Bucket="lab")
+
+        # As most people keep them. The long TMPDIR is as Slurm sets it.
+        secrets = "[default]\naws_access_key_id = test\naws_secret_access_key = test\n"
+        write(tmp_path / "home/.aws/credentials", secrets)
+        (scratch := tmp_path / ("job-" + "0" * 60)).mkdir()
+        (
+            monkeypatch.setenv("HOME", str(tmp_path / "home")),
+            monkeypatch.setenv("TMPDIR", str(scratch)),
+        )
+        monkeypatch.delenv("AWS_ACCESS_KEY_ID"), monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
 
         def keys():
             return {item.key for item in bucket.objects.all() if not item.key.endswith("/")}

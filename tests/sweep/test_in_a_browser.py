@@ -6,9 +6,11 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
+from blursweep import InputError
 from sweep.report.__main__ import main as report
 from tests.support.browser import browser_page
-from tests.support.commands import LEAN_MLFLOW, free_port, server
+from tests.support.commands import LEAN_MLFLOW, free_port, server, tiny_recipe
+from tests.support.executor import dry_run, sweep_here
 from tests.support.images import write
 from tests.sweep.conftest import ODD_CLASS
 
@@ -20,29 +22,103 @@ def test_the_report_works_offline_and_keeps_names_as_text(swept, tmp_path):
         page.on("request", lambda request: requests.append(request.url))
         page.on("console", lambda message: errors.append(message.text))
         page.goto(alone.as_uri())
-        page.screenshot(path=tmp_path / "report.png", full_page=True)
 
         expect(page.locator("#advice .sentence")).to_have_text(swept.result["advice"]["sentence"])
         expect(page.locator("#verdict .sentence")).to_have_text(swept.result["verdict"]["sentence"])
-        expect(page.locator("#verdict")).to_contain_text("Filtered minus control")
-        expect(page.locator("#choice .dot")).to_have_count(len(swept.result["trials"]))
-        expect(page.locator("#choice .range")).to_have_count(1)
-        expect(page.locator("#curves polyline")).to_have_count(2 * 6)
-        expect(page.locator("#bands tbody tr")).to_have_count(3 + 3)
+        expect(page.locator("#gains [id^=interval]")).to_have_count(1)
+        expect(page.locator("#gains")).to_contain_text(re.compile(r"Drop \d+%\s*BT=20"))
+        expect(page.locator("dt")).to_have_text(["AP", "BT", "Seed", "Control"])
         expect(page.locator("pre")).to_have_text(swept.result["command"])
-        captions = " ".join(page.locator("caption").all_text_contents())
-        assert sorted(re.findall(r"Table (\d)", captions)) == list("1234")
         assert f"{ODD_CLASS} boxes" in page.locator("th").all_text_contents()
-        widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
-        assert len(widths) == 6 + 8
-        assert all(widths)
+        assert_reads_well(page, tmp_path)
 
-        page.set_viewport_size({"width": 375, "height": 700})
-        assert page.evaluate("document.documentElement.scrollWidth") == 375
+        scores = [float(text) for text in page.locator(".frames figcaption b").all_text_contents()]
+        dropped = page.locator(".band").first.locator("figure").count()
+        assert scores == sorted(scores) and scores[dropped - 1] < 20 <= scores[dropped]
+        page.emulate_media(media="screen")
+        crop = page.locator("[popover] img").first
+        expect(crop).to_be_hidden()
+        page.locator(".frames figure > button").first.click()
+        assert crop.bounding_box()["width"] == crop.evaluate("image => image.naturalWidth") == 256
     assert ([url for url in requests if not url.startswith("data:")], errors) == (
         [alone.as_uri()],
         [],
     )
+
+
+_SMALLEST_TEXT = """Math.min(...[...document.querySelectorAll("svg text")].map(text =>
+    parseFloat(getComputedStyle(text).fontSize) * Math.hypot(text.getScreenCTM().a, text.getScreenCTM().b)))"""
+_TEXT_ASTRAY = """[...document.querySelectorAll("svg")].flatMap(svg => {
+    const outer = svg.getBoundingClientRect();
+    const texts = [...svg.querySelectorAll("text")].map(t => [t.textContent, t.getBoundingClientRect()]);
+    const shared = (a, b, from, to) => Math.min(a[to], b[to]) - Math.max(a[from], b[from]);
+    return texts.filter(([, a], n) => a.left < outer.left - 2 || a.right > outer.right + 2
+        || texts.slice(0, n).some(([, b]) => shared(a, b, "left", "right") > 3 && shared(a, b, "top", "bottom") > 3)
+    ).map(([words]) => words);
+})"""
+_TABLES_CUT = """[...document.querySelectorAll("table")].filter(
+    table => table.getBoundingClientRect().right > document.documentElement.clientWidth).length"""
+
+
+def assert_reads_well(page, folder):
+    """On a desktop, on a dark phone and on paper. The pictures of each stay in `folder`."""
+    captions = " ".join(page.locator("caption").all_text_contents())
+    numbers = re.findall(r"Table (\d)", captions)
+    assert numbers == sorted(numbers) and set(numbers) == set("1234")
+    assert all(page.evaluate("[...document.images].map(image => image.naturalWidth)"))
+    inks = []
+    for name, width, media in (
+        ("desktop", 1280, "screen"),
+        ("phone", 390, "screen"),
+        ("paper", 700, "print"),
+    ):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.emulate_media(media=media, color_scheme="light" if name == "desktop" else "dark")
+        page.screenshot(path=folder / f"{name}.png")
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+        assert (page.evaluate(_SMALLEST_TEXT) >= 10.5, page.evaluate(_TEXT_ASTRAY)) == (True, [])
+        assert name == "phone" or not page.evaluate(_TABLES_CUT)
+        assert page.locator(".frames figure > button").first.bounding_box()["width"] >= 160
+        assert page.locator("#advice .sure").bounding_box()["y"] < 700
+        inks.append(page.locator("svg text").first.evaluate("text => getComputedStyle(text).fill"))
+    assert inks[0] == inks[2] != inks[1]
+
+
+def test_every_finding_reads_well_with_many_classes_and_measures(scenes, workplace):
+    data = shutil.copytree(scenes, workplace / "data")
+    for path in (data / "annotations").iterdir():
+        document = json.loads(path.read_text())
+        document["categories"] = [{"id": n, "name": f"dish number {n} " * 3} for n in range(30)]
+        for number, record in enumerate(document["annotations"]):
+            record["category_id"] = number % 30
+        write(path, json.dumps(document))
+    measures = ("laplacian", "motion")
+    result = sweep_here(data, "run", grid="0%:70%:10%", measure=measures, augment=True)
+    leader = next(trial for trial in result["trials"] if trial["role"] == "candidate")
+    leader = {key: leader[key] for key in ("arm", "measure", "bt")}
+    findings = {"helps": (1, 9), "hurts": (-9, -1), "no_clear_effect": (-2, 3), "untested": None}
+    with browser_page() as page:
+        for finding, ends in findings.items():
+            verdict = result["verdict"] | leader | {"finding": finding, "interval": ends}
+            if ends:
+                own = {"gain": sum(ends) / 2, "low": ends[0], "high": ends[1]}
+                verdict |= {"gain": own["gain"], "candidates": [leader | own]}
+            write(workplace / "run/result.json", json.dumps(result | {"verdict": verdict}))
+            assert report(["run"]) == 0
+            page.goto((workplace / "run/report.html").as_uri())
+            expect(page.locator("#gains [id^=interval]")).to_have_count(int(bool(ends)))
+            (workplace / finding).mkdir()
+            assert_reads_well(page, workplace / finding)
+
+
+def test_a_dry_run_writes_the_contact_sheet_and_replaces_only_its_own(scenes, tmp_path):
+    options = {"data": scenes, "grid": "0,20", "recipe": tiny_recipe(), "out": tmp_path / "run"}
+    for _ in range(2):
+        dry_run(sheet=tmp_path / "frames.html", **options)
+    assert "BT=20 drops these" in (tmp_path / "frames.html").read_text()
+    assert [path.name for path in tmp_path.iterdir()] == ["frames.html"]
+    with pytest.raises(InputError, match="never replaced"):
+        dry_run(sheet=write(tmp_path / "mine.html", "<html>"), **options)
 
 
 @pytest.fixture
@@ -81,13 +157,13 @@ def test_from_the_printed_command_to_ap_against_bt_in_mlflow(swept, tmp_path):
     ui = [*shlex.split(printed["MLflow"]), f"--port={port}", "--workers=1"]
     with server(ui, port, cwd=tmp_path, env=LEAN_MLFLOW), browser_page() as page:
         page.goto(printed["trials"].replace(":5000", f":{port}"))
-        for name in ("BT=0 seed 0", "BT=20 seed 1", "BT=20 control seed 0"):
+        for name in ("BT=0 seed 0", "BT=20 seed 1"):
             page.get_by_role("link", name=name, exact=True).wait_for()
         page.locator(".ag-header-select-all:visible input").first.check()
         page.screenshot(path=tmp_path / "trials.png")
 
         page.get_by_role("button", name="Compare", exact=True).click()
-        page.get_by_text("Comparing 12 Runs").wait_for()
+        page.get_by_text("Comparing 6 Runs").wait_for()
         page.locator(".axis-title").first.wait_for()
         axes = page.locator(".axis-title").all_text_contents()
         assert (axes[0], axes[-1]) == ("bt", "AP")
@@ -98,13 +174,16 @@ def test_from_the_printed_command_to_ap_against_bt_in_mlflow(swept, tmp_path):
         ]
         plot = page.locator(".js-plotly-plot", has=page.locator(".xtitle"))
         drawn = plot.evaluate("plot => plot.data.flatMap(d => d.x.map((x, n) => [+x, +d.y[n]]))")
-        assert sorted(drawn) == sorted([t["bt"], t["val"]["ap"]] for t in swept.result["trials"])
+        filtered = (trial for trial in swept.result["trials"] if trial["arm"] == "filtered")
+        assert sorted(drawn) == sorted([trial["bt"], trial["val"]["ap"]] for trial in filtered)
         page.screenshot(path=tmp_path / "compare.png")
 
         page.goto(printed["verdict"].replace(":5000", f":{port}"))
         page.get_by_text(swept.result["advice"]["sentence"]).wait_for()
         page.screenshot(path=tmp_path / "parent.png")
+        link = page.get_by_role("link", name="The trial that was saved").get_attribute("href")
+        assert link.startswith("#/experiments/")
         page.get_by_role("tab", name="Artifacts").click()
         page.get_by_text("report.html", exact=True).first.click()
-        page.frame_locator("iframe").locator("#verdict").wait_for()
+        page.frame_locator("iframe").locator("#advice").wait_for()
         page.screenshot(path=tmp_path / "artifact.png")

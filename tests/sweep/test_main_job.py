@@ -13,6 +13,7 @@ from sweep.run import main
 from tests.support.commands import free_port, run, tiny_flags
 from tests.support.files import contents
 from tests.support.scoring import coco_ap
+from tests.sweep.conftest import ODD_CLASS
 
 
 def test_pycocotools_gives_each_reported_ap(swept):
@@ -69,6 +70,16 @@ def test_mlflow_has_a_parent_and_a_child_for_each_trial(swept):
     assert parent.data.tags["advice"] == swept.result["advice"]["action"]
     files = {file.path for file in client.list_artifacts(parent.info.run_id)}
     assert files == {"model", "report.html", "result.json"}
+    best, (winner,) = swept.result["best"], [r for r in runs if r.data.tags.get("winner") == "true"]
+    assert [run for run in runs if "tested" in run.data.tags] == [winner]
+    assert winner.data.metrics["test/ap"] == best["test"]["ap"]
+    assert winner.data.tags["training"] == best["training"]
+    assert parent.data.tags["winner_run_id"] == winner.info.run_id
+    assert parent.data.metrics["best/mean_val_ap"] == best["mean_val_ap"]
+    (simplified,) = (n for n, name in parent.data.tags.items() if name == ODD_CLASS)
+    assert simplified.replace("class/", "test/class_ap/") in parent.data.metrics
+    (model,) = client.search_logged_models([parent.info.experiment_id])
+    assert (model.source_run_id, str(model.status)) == (parent.info.run_id, "READY")
     for trial in swept.result["trials"]:
         child = client.get_run(trial["mlflow_run_id"]).data
         assert child.tags["mlflow.parentRunId"] == parent.info.run_id

@@ -131,7 +131,7 @@ def test_a_proven_restoration_is_tested_saved_and_exported(scenes, sharpened, pr
     assert f'"score": {first.score}' in Path("run", result["best"]["predictions"]).read_text()
 
     page = Path("run/report.html").read_text()
-    assert "The winner, restored, is the saved model" in page
+    assert "The saved model was trained on the restored frames" in page
     wanted = read_restored(check(scenes).usable(), sharpened).digests
     sharpened.rename("moved")
     assert report(["run"]) == 0

@@ -1,16 +1,22 @@
 """The parent run's files: the report, the result and the model."""
 
+import os
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 from mlflow import MlflowClient, pyfunc
+from mlflow.entities import LoggedModelOutput
+from mlflow.exceptions import MlflowException
 
 import blur
 import detector
 from blur.support.files import digest_of, fingerprint
 from sweep.folder import MODEL, REPORT, RESULT, without_pictures
+from sweep.outputs.mlflow import CALL_SECONDS
 from sweep.outputs.result import installed
 
+_TIMEOUT, _UPLOAD_SECONDS = "MLFLOW_HTTP_REQUEST_TIMEOUT", 900
 _MODEL_TAG = "blursweep.model"
 _MODEL_NEEDS = (
     "torch",
@@ -23,6 +29,13 @@ _MODEL_NEEDS = (
 
 
 def upload(client: MlflowClient, run_id: str, folder: Path, *, pictures: bool) -> None:
+    # A server answers only once it has stored a file. A timeout of the user's own stands.
+    is_ours = os.environ.get(_TIMEOUT) == str(CALL_SECONDS)
+    with patch.dict(os.environ, {_TIMEOUT: str(_UPLOAD_SECONDS)} if is_ours else {}):
+        _upload(client, run_id, folder, pictures)
+
+
+def _upload(client: MlflowClient, run_id: str, folder: Path, pictures: bool) -> None:
     report = (folder / REPORT).read_text("utf-8")
     client.log_text(run_id, report if pictures else without_pictures(report), REPORT)
     client.log_artifact(run_id, str(folder / RESULT))
@@ -44,4 +57,18 @@ def upload(client: MlflowClient, run_id: str, folder: Path, *, pictures: bool) -
             ],
         )
         client.log_artifacts(run_id, scratch, MODEL)
+        _list_among_models(client, run_id, scratch)
     client.set_tag(run_id, _MODEL_TAG, model)
+
+
+def _list_among_models(client: MlflowClient, run_id: str, folder: str) -> None:
+    experiment = client.get_run(run_id).info.experiment_id
+    try:
+        model_id = client.create_logged_model(experiment, MODEL, run_id).model_id
+    except MlflowException as error:
+        if error.error_code == "ENDPOINT_NOT_FOUND":  # a server before version 3 has no such list
+            return
+        raise
+    client.log_model_artifacts(model_id, folder)
+    client.finalize_logged_model(model_id, "READY")
+    client.log_outputs(run_id, [LoggedModelOutput(model_id, 0)])

@@ -4,6 +4,7 @@ Runs are found again by a tag, and nothing is logged twice, so any attempt can s
 """
 
 import math
+import re
 import time
 from collections.abc import Callable, Mapping
 from threading import Event, Lock, Thread
@@ -18,7 +19,7 @@ from sweep.outputs.mlflow.database import FOLDER_TAG
 from sweep.outputs.mlflow.store import TrackingStore
 
 Status = Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
-HEADLINE = "AP"
+HEADLINE, STATE_TAG = "AP", "state"
 _KEY_TAG = "blursweep.key"
 _SECONDS_BETWEEN_ATTEMPTS = 5
 _SECONDS_TO_CLOSE_RUNS = 4
@@ -68,7 +69,7 @@ class Mirror:
         """Runs that have not ended get `status`, if that can be done quickly."""
         self._closed.set()
         if running := {key: run for key, run in self.wanted.items() if run.status == "RUNNING"}:
-            self.wanted |= {key: run._replace(status=status) for key, run in running.items()}
+            self.wanted |= {key: _ended(run, status) for key, run in running.items()}
             (last := Thread(target=self.flush, daemon=True)).start()
             last.join(_SECONDS_TO_CLOSE_RUNS)
 
@@ -86,6 +87,8 @@ class Mirror:
                 key = run.data.tags[_KEY_TAG]
                 if run.info.status == "RUNNING" and key not in self.run_ids:  # a killed driver's
                     client.set_terminated(run.info.run_id, "KILLED")
+                    if STATE_TAG in run.data.tags:
+                        client.set_tag(run.info.run_id, STATE_TAG, "killed")
                 self.run_ids[key] = run.info.run_id
             if not (token := page.token):
                 return client
@@ -124,8 +127,18 @@ class Mirror:
 
     def _explain(self, error: Exception) -> str:
         text = str(error).replace(self._store.uri.rstrip("/"), str(self._store))
-        if "error code 403" in text:
+        if "Invalid Host header" in text:
             return "it refused us (403). A host name must be in the server's --allowed-hosts"
+        if code := re.search("error code (40[13])", text):
+            return (
+                f"it refused us ({code[1]}). Check MLFLOW_TRACKING_USERNAME and its password or "
+                "token, and that user's rights on the experiment"
+            )
         if "Max retries exceeded" in text or "timeout" in text.lower():
             return "it cannot be reached"
         return " ".join(text.partition("[SQL")[0].split())[:300].rstrip(".") or repr(error)
+
+
+def _ended(run: Wanted, status: Status) -> Wanted:
+    state = {STATE_TAG: status.lower()} if STATE_TAG in run.tags else {}
+    return run._replace(status=status, tags={**run.tags, **state})

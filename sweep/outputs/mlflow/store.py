@@ -10,6 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock
 from mlflow import MlflowClient
+from mlflow.utils.databricks_utils import get_databricks_host_creds
 
 from blur.support.errors import WorkError
 from blur.support.files import cache_folder, fingerprint
@@ -59,12 +60,25 @@ class TrackingStore:
             )
         return client, experiment.experiment_id
 
-    def ui(self) -> tuple[str | None, str]:
-        """The command that serves the UI, if one is needed, and the UI's address."""
-        if self.uri.startswith(("http://", "https://")):
-            return None, str(self).rstrip("/")
+    def ui_command(self) -> str | None:
+        """The command that serves the UI, if one is needed."""
+        if self._is_served:
+            return None
         beside_python = Path(sys.executable).with_name("mlflow")
         is_on_path = shutil.which("mlflow") == str(beside_python) or not beside_python.exists()
-        program = "mlflow" if is_on_path else str(beside_python)
-        command = shlex.join([program, "ui", "--backend-store-uri", str(self)])
-        return f"env MLFLOW_DISABLE_TELEMETRY=true {command}", "http://127.0.0.1:5000"
+        program = shlex.quote("mlflow" if is_on_path else str(beside_python))
+        # A database's password is needed, and must not be printed.
+        uri = shlex.quote(self.uri) if str(self) == self.uri else '"$MLFLOW_TRACKING_URI"'
+        return f"env MLFLOW_DISABLE_TELEMETRY=true {program} ui --backend-store-uri {uri}"
+
+    def runs_link(self, experiment_id: str) -> str:
+        """A run's own page is at `/RUN_ID` under it."""
+        if self.uri.startswith("databricks"):
+            host = get_databricks_host_creds(self.uri).host.rstrip("/")
+            return f"{host}/ml/experiments/{experiment_id}/runs"
+        address = str(self).rstrip("/") if self._is_served else "http://127.0.0.1:5000"
+        return f"{address}/#/experiments/{experiment_id}/runs"
+
+    @property
+    def _is_served(self) -> bool:
+        return self.uri.startswith(("http://", "https://", "databricks"))

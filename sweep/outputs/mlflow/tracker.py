@@ -13,13 +13,14 @@ from blur.support.console import say
 from blur.support.files import fingerprint
 from detector.data.dataset import count_boxes
 from detector.metrics.coco import Metrics
+from sweep.final_test import Best
 from sweep.folder import DATABASE, RunFolder
 from sweep.folder.claims import marker_of, note_copy
 from sweep.folder.store import Store
 from sweep.options import Sweep
 from sweep.outputs.mlflow.artifacts import upload
 from sweep.outputs.mlflow.database import part_of
-from sweep.outputs.mlflow.mirror import HEADLINE, Mirror, Status, Wanted
+from sweep.outputs.mlflow.mirror import HEADLINE, STATE_TAG, Mirror, Status, Wanted
 from sweep.outputs.mlflow.store import TrackingStore
 from sweep.outputs.result import Result
 from sweep.plan import Plan, Trial
@@ -27,6 +28,7 @@ from sweep.trials.job import Update
 from sweep.trials.results import TrialResult
 
 _STATUSES: dict[str, Status] = {"done": "FINISHED", "failed": "FAILED", "stopped": "KILLED"}
+_VIEW = {"workflowType": "machine_learning"}
 
 
 class Tracker:
@@ -42,6 +44,7 @@ class Tracker:
         dataset, name = plan.dataset, folder.path.name
         self._params = {"preset": plan.recipes.preset, "budget": sweep.budget}
         self._tags = {"data": "synthetic" if dataset.synthetic else str(dataset.root)}
+        self._tags |= {f"class/{_safe(n)}": n[:5000] for n in dataset.classes if _safe(n) != n}
         params = self._params | _recipe_params(_shared_recipe(plan))
         # Parameters cannot change, so an edited dataset gets a parent of its own.
         self._parent = fingerprint([dataset.fingerprint, sweep.dataset.score_size, params])
@@ -72,13 +75,21 @@ class Tracker:
         parent = self._mirror.wanted[self._parent]._replace(status="FAILED")
         if (best := result.best) and (verdict := result.verdict) and (advice := result.advice):
             metrics = {"best/bt": best.bt, "best/val_ap": best.val["ap"]}
+            metrics["best/mean_val_ap"] = best.mean_val_ap
             metrics |= _named("test", best.test) if best.test else {}
             tags = {**parent.tags, "verdict": verdict.finding, "best_bt": best.bt}
             tags |= {"best_arm": best.arm, "best_measure": best.measure}
+            link = ""
+            if won := self._mark_winner(result, best):
+                tags["winner_run_id"] = won
+                page = (
+                    f"{self._store.runs_link(self._mirror.experiment_id)}/{won}?{urlencode(_VIEW)}"
+                )
+                # Within the UI, wherever that is served.
+                link = f"[The trial that was saved]({page[max(0, page.find('#')) :]})"
             command = f"To sharpen the answer:\n\n    {advice.next}" if advice.next else ""
-            note = (
-                f"{_as_text(advice.sentence)}\n\n{_as_text(verdict.sentence)}\n\n{command}".strip()
-            )
+            parts = _as_text(advice.sentence), _as_text(verdict.sentence), link, command
+            note = "\n\n".join(filter(None, parts))
             tags |= {"advice": advice.action, "mlflow.note.content": note[:5000]}
             parent = parent._replace(
                 status="FINISHED", metrics=metrics, tags=tags, upload=self._upload
@@ -94,18 +105,33 @@ class Tracker:
             storage.store.write(DATABASE, part_of(database, marker_of(self._folder).id))
 
     def directions(self) -> str:
-        command, address = self._store.ui()
-        lines = [f"MLflow:  {command or address}"]
+        lines = [f"MLflow:  {self._store.ui_command() or self._store}"]
         if parent := self._mirror.run_ids.get(self._parent):
-            runs = f"{address}/#/experiments/{self._mirror.experiment_id}/runs"
+            runs = self._store.runs_link(self._mirror.experiment_id)
             # Sorted by anything but date, the table lists children instead of folding them away.
-            view = {
-                "workflowType": "machine_learning",
+            view = _VIEW | {
                 "orderByKey": f"metrics.`{HEADLINE}`",
-                "searchFilter": f"tags.mlflow.parentRunId='{parent}'",
+                "searchFilter": f"tags.mlflow.parentRunId='{parent}' and params.subset!='control'",
             }
-            lines += [f"  trials:  {runs}?{urlencode(view)}", f"  verdict: {runs}/{parent}"]
+            lines.append(f"  trials:  {runs}?{urlencode(view)}")
+            lines.append(f"  verdict: {runs}/{parent}?{urlencode(_VIEW)}")
         return "\n".join(lines)
+
+    def _mark_winner(self, result: Result, best: Best) -> str | None:
+        """Tag each trial, since a wider sweep may find another winner. Returns the winner's run."""
+        won, wanted = None, self._mirror.wanted
+        for trial in result.trials:
+            is_winner = (trial.identity, trial.seed) == (best.identity, best.seed)
+            if child := wanted.get(key := self._key(trial.name, trial.training)):
+                tags, metrics = (
+                    {**child.tags, "winner": str(is_winner).lower()},
+                    dict(child.metrics),
+                )
+                if is_winner and best.test:
+                    tags["tested"], metrics = "true", metrics | _named("test", best.test)
+                wanted[key] = child._replace(tags=tags, metrics=metrics)
+                won = self._mirror.run_ids.get(key) if is_winner else won
+        return won
 
     def _upload(self, client: MlflowClient, run_id: str) -> None:
         place = urlsplit(str(client.get_run(run_id).info.artifact_uri))
@@ -130,7 +156,7 @@ class Tracker:
         params = arm | sizes | self._params | _recipe_params(training.recipe.as_dict())
         tags = self._tags | {
             "training": trial.key,
-            "state": update.state,
+            STATE_TAG: update.state,
             "cause": update.cause[:5000],
         }
         metrics: dict[str, float] = {}

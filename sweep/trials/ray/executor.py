@@ -58,6 +58,11 @@ class RayExecutor(ExitStack):
     def can_grow(self) -> bool:
         return not all(node.is_up for node in self._nodes)
 
+    def launch_failures(self) -> list[str]:
+        from sweep.trials.ray.nodes import launch_failures
+
+        return launch_failures() if self.can_grow else []
+
     @cached_property
     def resources(self) -> Resources:
         return choose_resources(self._compute, self._nodes)

@@ -1,6 +1,7 @@
 """The cluster's nodes, and serving them the driver's files."""
 
 import os
+import re
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,7 +9,10 @@ from typing import Any
 
 import ray
 import yaml
+from ray._private.ray_constants import DEBUG_AUTOSCALING_ERROR, DEBUG_AUTOSCALING_STATUS
 from ray._private.state import state as cluster_state
+from ray.autoscaler._private.commands import debug_status
+from ray.experimental.internal_kv import _internal_kv_get
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from blur.support.console import say
@@ -40,6 +44,21 @@ def planned_nodes(config: Mapping[str, Any]) -> list[Node]:
         for k in kinds
         if k.get("max_workers") and k.get("resources")
     ]
+
+
+def launch_failures() -> list[str]:
+    """Why the autoscaler could not add nodes, in the words of `ray status --verbose`."""
+    stored = map(_internal_kv_get, (DEBUG_AUTOSCALING_STATUS, DEBUG_AUTOSCALING_ERROR))
+    try:
+        return failures_in(debug_status(*stored, True, ray.get_runtime_context().gcs_address))
+    except Exception as error:  # the trials go on, whatever Ray says
+        return [f"its status cannot be read ({type(error).__name__})"]
+
+
+def failures_in(status: str) -> list[str]:
+    section = status.partition("Recent failures:\n")[2].partition("\n\n")[0]
+    lines = (re.sub(r" \(latest_attempt: .*?\)", "", line).strip() for line in section.splitlines())
+    return [line for line in lines if line != "(no failures)"]
 
 
 def serve_files(jobs: Sequence[Job]) -> NodeFiles:
