@@ -9,7 +9,6 @@ import yaml
 from ray.autoscaler._private import commands
 from ray.autoscaler._private.aws.node_provider import AWSNodeProvider
 from ray.autoscaler._private.util import prepare_config, validate_config
-from ray.scripts.scripts import cli
 
 from sweep.trials.ray.nodes import planned_nodes
 from sweep.trials.resources import Node
@@ -91,6 +90,7 @@ if [ "$1" = exec ]; then bash -c "${@: -1}"; fi
 """
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize("failing", ["", "blursweep run", "ray up"])
 def test_the_one_command_ends_the_cluster_whatever_fails(tmp_path, failing):
     """With stand-ins for the programs. Ray's own parser is shown what they were given."""
@@ -107,6 +107,8 @@ def test_the_one_command_ends_the_cluster_whatever_fails(tmp_path, failing):
         assert calls[2] == "blursweep <run><--merge><food=*><it's $HOME>"
         assert calls[3].endswith(".log><s3://lab/runs/>") and "<--workers-only>" in calls[4]
         assert calls[5:] == ["sudo <shutdown><-h><now>"]
+    from ray.scripts.scripts import cli  # which loads all of Ray
+
     for call in (call for call in calls if call.startswith("ray ")):
         verb, *arguments = call[5:-1].split("><")
         cli.commands[verb].make_context(verb, arguments)

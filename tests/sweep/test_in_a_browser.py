@@ -46,15 +46,18 @@ def test_the_report_works_offline_and_keeps_names_as_text(swept, tmp_path):
     )
 
 
-_SMALLEST_TEXT = """Math.min(...[...document.querySelectorAll("svg text")].map(text =>
-    parseFloat(getComputedStyle(text).fontSize) * Math.hypot(text.getScreenCTM().a, text.getScreenCTM().b)))"""
+_SMALLEST_TEXT = """Math.min(...[...document.querySelectorAll("svg text")].map(text => {
+    const {a, b} = text.getScreenCTM();
+    return parseFloat(getComputedStyle(text).fontSize) * Math.hypot(a, b);
+}))"""
 _TEXT_ASTRAY = """[...document.querySelectorAll("svg")].flatMap(svg => {
-    const outer = svg.getBoundingClientRect();
-    const texts = [...svg.querySelectorAll("text")].map(t => [t.textContent, t.getBoundingClientRect()]);
-    const shared = (a, b, from, to) => Math.min(a[to], b[to]) - Math.max(a[from], b[from]);
-    return texts.filter(([, a], n) => a.left < outer.left - 2 || a.right > outer.right + 2
-        || texts.slice(0, n).some(([, b]) => shared(a, b, "left", "right") > 3 && shared(a, b, "top", "bottom") > 3)
-    ).map(([words]) => words);
+    const outer = svg.getBoundingClientRect(), texts = [...svg.querySelectorAll("text")];
+    const boxes = texts.map(text => text.getBoundingClientRect());
+    const share = (a, b, from, to) => Math.min(a[to], b[to]) - Math.max(a[from], b[from]) > 3;
+    const overlap = (a, b) => share(a, b, "left", "right") && share(a, b, "top", "bottom");
+    const isAstray = (a, n) => a.left < outer.left - 2 || a.right > outer.right + 2
+        || boxes.slice(0, n).some(b => overlap(a, b));
+    return texts.filter((_, n) => isAstray(boxes[n], n)).map(text => text.textContent);
 })"""
 _TABLES_CUT = """[...document.querySelectorAll("table")].filter(
     table => table.getBoundingClientRect().right > document.documentElement.clientWidth).length"""
@@ -84,6 +87,7 @@ def assert_reads_well(page, folder):
     assert inks[0] == inks[2] != inks[1]
 
 
+@pytest.mark.slow
 def test_every_finding_reads_well_with_many_classes_and_measures(scenes, workplace):
     data = shutil.copytree(scenes, workplace / "data")
     for path in (data / "annotations").iterdir():

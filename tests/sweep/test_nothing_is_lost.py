@@ -290,7 +290,11 @@ def test_a_damaged_file_is_named_and_the_sweep_mends_it(sweep, pattern, capsys):
         for path, data in zip(originals, versions, strict=True):
             path.write_bytes(data)
         capsys.readouterr()
-        if report(["run"]) or versions[0] == b"{}":  # some spoil only what no report reads
+        shutil.rmtree("kept", ignore_errors=True)
+        failed = (
+            export(["run", "--bt=20", "--to=kept"]) if "selections" in pattern else report(["run"])
+        )
+        if failed or versions[0] == b"{}":  # some spoil only what neither reads
             assert re.match(r"error: \S*run/\S+ is damaged", capsys.readouterr().err)
     for path, data in originals.items():
         path.write_bytes(data[:50])

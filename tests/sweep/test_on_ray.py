@@ -17,6 +17,7 @@ from sweep.trials.job import Resources, Update
 from sweep.trials.node_files import NodeFiles
 from sweep.trials.ray.executor import RayExecutor
 from sweep.trials.ray.grid import run_grid
+from sweep.trials.ray.nodes import launch_failures
 from sweep.trials.ray.session import private_ray
 from sweep.trials.resources import Node
 from tests.support.commands import tiny_recipe
@@ -78,6 +79,10 @@ def test_a_private_ray_listens_on_loopback_and_has_no_cause_to_ask_for_metadata(
     monkeypatch.setattr(usage_lib, "get_cloud_from_metadata_requests", lambda: asked.append(1))
     usage_lib.get_cluster_config_to_report(head.environ()["HOME"] + "/ray_bootstrap_config.yaml")
     assert not asked
+
+
+def test_rays_own_status_can_be_read_for_failures():
+    assert launch_failures() == []
 
 
 def test_the_driver_and_the_trials_keep_the_users_home(scenes, tmp_path):

@@ -48,9 +48,11 @@ def planned_nodes(config: Mapping[str, Any]) -> list[Node]:
 
 def launch_failures() -> list[str]:
     """Why the autoscaler could not add nodes, in the words of `ray status --verbose`."""
-    stored = map(_internal_kv_get, (DEBUG_AUTOSCALING_STATUS, DEBUG_AUTOSCALING_ERROR))
     try:
-        return failures_in(debug_status(*stored, True, ray.get_runtime_context().gcs_address))
+        status, errors = map(_internal_kv_get, (DEBUG_AUTOSCALING_STATUS, DEBUG_AUTOSCALING_ERROR))
+        return failures_in(
+            debug_status(status, errors, True, ray.get_runtime_context().gcs_address)
+        )
     except Exception as error:  # the trials go on, whatever Ray says
         return [f"its status cannot be read ({type(error).__name__})"]
 
