@@ -34,9 +34,10 @@ def _sampled(video: cv2.VideoCapture, every: float) -> Iterator[tuple[int, Pixel
     declared, rate = video.get(cv2.CAP_PROP_FRAME_COUNT), video.get(cv2.CAP_PROP_FPS)
     count, last = 0, -1.0
     while video.grab():
-        # By each frame's own time where there is one, since phones vary their rate.
+        # By each frame's own time where there is one, since phones vary their rate. Some files'
+        # times go back and forth.
         seconds = video.get(cv2.CAP_PROP_POS_MSEC) / 1000 or count / rate
-        if (turn := (seconds + _ROUNDING_SECONDS) // every if every else count) != last:
+        if (turn := (seconds + _ROUNDING_SECONDS) // every if every else count) > last:
             is_whole, pixels = video.retrieve()
             if not is_whole:
                 raise UnreadableImage(f"the video is damaged at frame {count:,}")

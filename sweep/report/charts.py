@@ -38,6 +38,7 @@ _STYLE = {
     **dict.fromkeys(["axes.spines.top", "axes.spines.right", "legend.frameon"], False),
     "grid.color": _RULE,
     "axes.axisbelow": True,
+    "lines.solid_capstyle": "butt",  # or an interval would seem wider than it is
     "legend.handlelength": 1.2,
     "legend.columnspacing": 1,
 }

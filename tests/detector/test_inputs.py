@@ -5,6 +5,7 @@ import json
 import signal
 import subprocess
 from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -61,6 +62,24 @@ def test_a_video_gives_the_first_frame_of_each_stretch(tmp_path, suffix, rate, e
     frames = dict(video_frames(write_video(tmp_path / f"a{suffix}", 61, rate), every))
     assert list(frames) == list(numbers)
     assert [f.mean() for f in frames.values()] == pytest.approx([4 * n for n in numbers], abs=5)
+
+
+def test_times_that_go_back_and_forth_give_one_frame_a_stretch(tmp_path, monkeypatch):
+    real = cv2.VideoCapture
+
+    def reordering(*arguments):
+        video = real(*arguments)
+
+        def get(what):
+            early = what == cv2.CAP_PROP_POS_MSEC and video.get(cv2.CAP_PROP_POS_FRAMES) == 9
+            return video.get(what) + 300 * early
+
+        return SimpleNamespace(
+            get=get, grab=video.grab, retrieve=video.retrieve, release=video.release
+        )
+
+    monkeypatch.setattr(cv2, "VideoCapture", reordering)
+    assert list(dict(video_frames(write_video(tmp_path / "a.mp4", 25), 1))) == [0, 8, 20]
 
 
 def test_videos_alone_and_in_a_folder(model, tmp_path):

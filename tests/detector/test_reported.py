@@ -102,6 +102,8 @@ EVIDENCE_OF_SPLITS = {
     "mealsTrain.json": coco_named(lambda split: f"meals{split.title()}.json"),
     "mealstrain.json": coco_named(lambda split: f"meals{split}.json"),
     "Meals2024-train": yolo_moved(lambda kind, split, name: f"Meals2024-{split}/{kind}/{name}"),
+    "dev.json": coco_named(lambda split: f"{split.replace('val', 'dev')}.json"),
+    "eval": yolo_moved(lambda kind, split, name: f"{split.replace('val', 'eval')}/{kind}/{name}"),
     "trainset": yolo_moved(lambda kind, split, name: f"{split}set/{name}"),
     "train_meals": yolo_moved(lambda kind, split, name: f"{kind}/{split}_meals/{name}"),
     "training_data/images/val": lambda r: plain_yolo(r / "training_data"),
@@ -168,6 +170,8 @@ LINES = {
     "a confidence": (each_line(lambda line: f"{line} 0.87"), set()),
     "a track id": (each_line(lambda line: f"{line} 12"), {"unused_columns"}),
     "both": (each_line(lambda line: f"{line} 0.87 1"), {"unused_columns"}),
+    "both, the other way round": (each_line(lambda line: f"{line} 2 0.87"), {"unused_columns"}),
+    "commas between": (each_line(lambda line: line.replace(" ", ",")), set()),
     "keypoints": (with_keypoints(" 2"), {"unused_columns"}),
     "every line twice": (each_line(lambda line: f"{line}\n{line}"), {"repeated_box"}),
     "every COCO box twice": (

@@ -18,6 +18,8 @@ _SPLIT_WORDS: dict[str, Split] = {
     "test": "test",
     "val": "val",
 }
+# Where nothing else names the validation split.
+_OTHER_VAL_WORDS = ("eval", "evaluation", "dev")
 _ANY_SPLIT_WORD = re.compile("|".join(_SPLIT_WORDS))
 _ROLE_WORDS = frozenset(
     word + plural
@@ -26,7 +28,7 @@ _ROLE_WORDS = frozenset(
 )
 _FILLER_WORDS = _ROLE_WORDS | {"obj", "data", "set", "split"}
 _DERIVED = re.compile(
-    "(mask|seg|segmentation|depth|run|pred|predict|prediction|output|preview|thumb|thumbnail)s?"
+    "(mask|seg|segmentation|depth|run|pred|predict|prediction|output|preview|thumb|thumbnail|vis)s?"
 )
 
 
@@ -70,6 +72,10 @@ class SplitNames:
             for depth in range(len(parts)):
                 if reading := _reading(parts[: depth + 1]):
                     self._rivals[reading[1]].add(reading[0])
+        # `eval` itself holds the word, but has no rival by it.
+        sure = [splits for key, splits in self._rivals.items() if len(splits) > 1 or not key[-1]]
+        has_train = any("train" in splits for splits in self._rivals.values())
+        self._lacks_val = has_train and not any("val" in splits for splits in sure)
 
     def of_path(self, file: str) -> Split | None:
         """The split that its folders name."""
@@ -80,11 +86,17 @@ class SplitNames:
             )
             # Held-out frames may lie inside `training_data`, but training frames not inside `val`.
             found = sorted(rivalled, key="train".__eq__) or map(split_of_folder, reversed(parts))
-            self._folders[folder] = next(filter(None, found), None)
+            self._folders[folder] = next(filter(None, found), None) or self._other_val(parts)
         return self._folders[folder]
 
     def of_annotations(self, file: str) -> Split | None:
-        return split_in_name(file) or self._rivalled(parts_of(file)) or self.of_path(file)
+        own = split_in_name(file) or self._rivalled(parts_of(file))
+        return own or self._other_val(_words(stem_of(file))[-1:]) or self.of_path(file)
+
+    def _other_val(self, names: list[str]) -> Split | None:
+        return (
+            "val" if self._lacks_val and any(fold(n) in _OTHER_VAL_WORDS for n in names) else None
+        )
 
     def _rivalled(self, parts: list[str]) -> Split | None:
         reading = _reading(parts)

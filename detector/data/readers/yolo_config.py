@@ -136,7 +136,7 @@ def _comparable(path: str) -> list[str]:
 
 
 def _parse(root: Path, file: str, document: dict[str, Any]) -> YoloConfig:
-    names = document.get("names", {})
+    names = document.get("names") or {}
     names_file, names = (names, {}) if isinstance(names, str) and "." in names else ("", names)
     if isinstance(names, list):
         names = {str(index): name for index, name in enumerate(names)}

@@ -1,6 +1,7 @@
 """What the numbers on a YOLO label's line mean. Only all of a dataset's lines together can say."""
 
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import Literal
 
 from detector.data.dataset import Box
@@ -9,6 +10,8 @@ from detector.data.readers.documents import number
 # Boxes may overhang the frame, but a share this large is a count of pixels.
 _LARGEST_SHARE = 2.0
 _SLACK = 0.01
+# Some keypoints stray from their box, and some turned boxes are cut by the frame's edge.
+_MOST = 0.7
 Row = tuple[float, ...]
 """The class, and the numbers after it."""
 Task = Literal["pose", "outlines"]
@@ -16,8 +19,8 @@ Task = Literal["pose", "outlines"]
 
 def parse_row(line: str) -> Row:
     try:
-        # Spaces part the numbers, so a comma inside one is a decimal comma.
-        row = tuple(number(word.rstrip(",").replace(",", ".")) for word in line.split())
+        # Beside decimal points a comma parts the numbers. With none, it is a decimal comma.
+        row = tuple(map(number, line.replace(",", " " if "." in line else ".").split()))
     except ValueError as error:
         raise ValueError(f"{error}, where YOLO has `class x y width height`") from None
     if len(row) < 5:
@@ -43,11 +46,13 @@ def lengths_of_boxes(rows: Mapping[int, Sequence[Row]], task: Task | None) -> se
     if task == "outlines" or len(longer) != 1:  # polygons come in many lengths
         return {5, 6}
     own = rows[length := longer[0]]
-    is_tracked = length == 7 and all(row[6] >= 1 and row[6].is_integer() for row in own)
+    is_tracked = length == 7 and any(
+        all(row[n] >= 1 and row[n].is_integer() for row in own) for n in (5, 6)
+    )
     if is_tracked or ((length - 5) % 3 == 0 and all({*row[7::3]} <= {0, 1, 2} for row in own)):
         return {5, 6, length}
-    if not all(map(_is_parallelogram, own)) and any(
-        (length - 5) % step == 0 and all(_holds_its_points(row, step) for row in own)
+    if fmean(map(_is_parallelogram, own)) < _MOST and any(
+        (length - 5) % step == 0 and fmean(_holds_its_points(row, step) for row in own) >= _MOST
         for step in (2, 3)
     ):
         raise ValueError(
