@@ -308,6 +308,20 @@ def test_masks_and_drawn_pictures_are_no_frames(tmp_path, folder, unlabelled):
     assert_reads_as(check(tmp_path, unlabelled=unlabelled).usable())
 
 
+def test_predictions_beside_their_drawn_pictures_are_no_part_of_the_dataset(tmp_path):
+    write(plain_yolo(tmp_path) / "runs/detect/train/labels/z.txt", "1 .5 .5 .2 .2")
+    write(tmp_path / "runs/detect/train/z.jpg", encode(noise(5)))
+    assert_reads_as(check(tmp_path).usable())
+
+
+@pytest.mark.parametrize("name", ["run 1", "masks"])
+def test_a_recording_may_have_a_name_that_outputs_have(tmp_path, name):
+    plain_yolo(tmp_path, dict(zip([name, "walk"], people(2).values(), strict=True)))
+    kind_of = {"images": "frames", "labels": "boxes"}
+    move(tmp_path, "*/*/*.*", lambda kind, place, file: f"{place}/{kind_of[kind]}/{file}")
+    assert boxes_by_name(check(tmp_path))[f"{name}/frames/f1.jpg"] == [(0, 1)]
+
+
 def test_frames_in_a_folder_called_masks_are_frames(tmp_path):
     (plain_yolo(tmp_path / "face masks") / "labels/val/e.txt").unlink()
     assert_reads_as(check(tmp_path).usable())

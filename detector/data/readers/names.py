@@ -28,7 +28,7 @@ _ROLE_WORDS = frozenset(
 )
 _FILLER_WORDS = _ROLE_WORDS | {"obj", "data", "set", "split"}
 _DERIVED = re.compile(
-    "(mask|seg|segmentation|depth|run|pred|predict|prediction|output|preview|thumb|thumbnail|vis)s?"
+    "(mask|seg|segmentation|depth|runs|pred|predict|prediction|output|preview|thumb|thumbnail|vis)s?"
 )
 
 

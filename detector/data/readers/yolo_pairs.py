@@ -1,6 +1,7 @@
 """Which text files are which images' YOLO labels, and which images are frames at all."""
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -17,6 +18,9 @@ from detector.data.readers.names import (
     stem_of,
 )
 from detector.data.readers.yolo_names import is_names_file
+
+# Where Ultralytics saves its predictions, beside pictures that have them drawn on.
+_PREDICTED = re.compile("(^|/)runs/(detect|segment|pose|obb|track|val)/")
 
 
 class Pairs(NamedTuple):
@@ -78,10 +82,9 @@ def _foreign_folders(
             far.add((folder, own))
     foreign = {f for f, own in far if homes[own] and not f"{f}/".startswith(tuple(homes[own]))}
     if not all(map(is_derived, image_of)):
-        # Faces may wear masks: a folder is derived only where its frames' is not.
-        sound = {posixpath.dirname(file) for file, image in image_of.items() if is_derived(image)}
-        near = {f for f, image in image_of.items() if finder.are_in_one_place(f, image)}
-        sound &= set(map(posixpath.dirname, near))
+        # Faces may wear masks: labels are sound where their frames' folder has such a name too.
+        named_alike = (file for file, image in image_of.items() if is_derived(image))
+        sound = {posixpath.dirname(file) for file in named_alike if not _PREDICTED.search(file)}
         foreign |= set(map(posixpath.dirname, filter(is_derived, texts))) - sound
     return foreign
 
