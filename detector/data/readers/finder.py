@@ -85,6 +85,12 @@ class ImageFinder:
         # Numbered frames repeat across splits, and another split's frame is not this one.
         own_split = split if split in self._named and not self.splits.of_path(stem) else None
 
+        likings: list[Callable[[str], bool]] = [
+            lambda image: stem_of(image) == posixpath.basename(stem),
+            _is_usual,
+            lambda image: is_derived(image) == is_derived(stem),
+        ]
+
         def best(images: Iterable[str]) -> list[str]:
             fitting = (
                 image
@@ -92,8 +98,6 @@ class ImageFinder:
                 if fold(image).endswith(fold(suffix))
                 and (own_split is None or self.splits.of_path(image) in (own_split, None))
             )
-            is_spelt_so = lambda image: stem_of(image) == posixpath.basename(stem)  # noqa: E731
-            likings = [is_spelt_so, _is_usual, lambda image: not is_derived(image)]
             return _preferred(list(islice(fitting, _MOST_FOUND)), likings)
 
         paths = [posixpath.join(start, stem) for start in starts]
