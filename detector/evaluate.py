@@ -1,6 +1,7 @@
 """`python -m detector.evaluate MODEL DATASET`"""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -15,12 +16,11 @@ from detector.data.dataset import Frames, count_boxes, most_boxes
 from detector.data.loading import Checked, DataOptions, check_dataset, crowding
 from detector.data.readers.names import fold
 from detector.metrics.coco import Metrics, evaluate
-from detector.recipe import USUAL_DETECTIONS
+from detector.recipe import USUAL_DETECTIONS, Device
 from detector.serve.model_folder import WEIGHTS_FILE, find_model, read_config
 from detector.train.weights import WeightsFile, read_lineage
 
 Part = Literal["train", "val", "test", "all"]
-Device = Literal["auto", "cpu", "cuda"]
 
 
 def evaluate_model(
@@ -37,20 +37,18 @@ def evaluate_model(
     config = read_config(folder)
     checked = check_dataset(Path(data), dataset or DataOptions())
     checked.refuse_bad_images()
-    from blur.images import decode, read_bytes
     from detector.serve.detector import Detector
+    from detector.serve.inputs import pixels_of
 
     detector, weights = Detector(folder, device=device), read_lineage(folder / WEIGHTS_FILE)
     frames, root = _choose(checked, split, weights), checked.dataset.root
     ids = checked.dataset.category_ids
-    own_ids = _match_classes(config.classes, dict(ids), frames)
+    own_ids = _match_classes(config.classes, ids, frames)
     if seen := sum(map(weights.has_trained_on, frames)):
-        say(f"The model has trained on {counted(seen, 'of these frame')}, which flatters its AP.")
+        say(f"The model has trained on {seen:,} of these frames, which flatters its AP.")
     if (most := most_boxes(frames)) > USUAL_DETECTIONS:
         say(f"Of these frames, {crowding(most)}.")
-    found = detector.coco_results(
-        frames, own_ids, lambda f: decode(read_bytes(root / f.name)).pixels
-    )
+    found = detector.coco_results(frames, own_ids, lambda f: pixels_of(root / f.name, "bgr"))
     return evaluate(frames, ids, [r for r in found if r["category_id"] >= 0]).metrics
 
 
@@ -74,7 +72,7 @@ def _choose(checked: Checked, split: Part | None, weights: WeightsFile) -> Frame
     return frames
 
 
-def _match_classes(known: list[str], ids: dict[str, int], frames: Frames) -> dict[str, int]:
+def _match_classes(known: list[str], ids: Mapping[str, int], frames: Frames) -> dict[str, int]:
     """The set's id for each class of the model, or -1."""
     spare = {fold(name): number for name, number in ids.items() if name not in known}
     own = {name: ids.get(name, spare.get(fold(name), -1)) for name in known}

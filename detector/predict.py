@@ -5,7 +5,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from tyro.conf import Positional
 
@@ -14,6 +14,7 @@ from blur.support.console import counted, progress, say
 from blur.support.errors import InputError, WorkError
 from blur.support.ledger import Ledger
 from blur.tree import find_images, is_image, is_video, walk
+from detector.recipe import Device
 from detector.serve.model_folder import ModelConfig
 from detector.serve.tables import BEGINNINGS, Tables, open_tables
 
@@ -44,7 +45,7 @@ class Options:
     """Also save each frame, with its boxes drawn, under `pictures`."""
     batch_size: int = 8
     """Frames that go through the model at once."""
-    device: Literal["auto", "cpu", "cuda"] = "auto"
+    device: Device = "auto"
     """`auto` uses a GPU if there is one."""
 
 

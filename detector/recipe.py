@@ -12,6 +12,7 @@ Optimizer = Literal["sgd", "adamw", "muon"]
 Schedule = Literal["steps", "cosine"]
 Precision = Literal["mixed", "half", "full"]
 Preset = Literal["paper", "standard", "quick"]
+Device = Literal["auto", "cpu", "cuda"]
 Resize = Literal["always", "shrink"]
 
 # Raise this whenever a change to the code would give a recipe other weights.

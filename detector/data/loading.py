@@ -206,8 +206,8 @@ def _complete(
             supplied[split] = found[split]
     loose = found.get(None, [])
     # A split whose images are all bad is still a split: others must not be drawn in its place.
-    declared = (listing.named_splits | {entry.split for entry in listing.entries}) - set(found)
-    named, seed = {*supplied, *declared} - {None}, options.split_seed
+    declared = listing.splits - set(found)
+    named, seed = {*supplied, *declared}, options.split_seed
     if loose and named and "train" not in named:  # what the others leave is for training
         supplied["train"], loose = loose, []
         named.add("train")

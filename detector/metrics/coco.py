@@ -8,11 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detector.data.dataset import Frame
-from detector.metrics.matches import IOU_LEVELS, Matches
+from detector.metrics.matches import IOU_LEVELS, Matches, Places, Values
 
 _PAIRS_AT_ONCE = 1 << 18
-Places = NDArray[np.intp]
-Values = NDArray[np.float64]
 
 
 class Metrics(TypedDict):

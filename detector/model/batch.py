@@ -39,6 +39,9 @@ class Batch(NamedTuple):
     def canvas(self) -> Canvas:
         return self.pixels.shape[1], self.pixels.shape[2]
 
+    def only(self, image: int) -> "Batch":
+        return Batch(*(tensor[image, None] for tensor in self))
+
     def to(self, device: torch.device) -> "Batch":
         return Batch(*(tensor.to(device, non_blocking=True) for tensor in self))
 

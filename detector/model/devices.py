@@ -1,13 +1,10 @@
 """Whether a GPU works. torch may count one whose driver or card is too old for it."""
 
-from typing import Literal
-
 import torch
 
 from blur.support.console import say
 from blur.support.errors import InputError
-
-Device = Literal["auto", "cpu", "cuda"]
+from detector.recipe import Device
 
 
 def gpu_trouble() -> str:

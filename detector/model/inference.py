@@ -89,8 +89,7 @@ def _shape(numbered: tuple[int, Resized]) -> tuple[int, int]:
 
 def _detect(network: Network, batch: Batch, most_boxes: int) -> list[NDArray[Any]]:
     if network.device.type == "cuda" and not network.has_tried_kernels:
-        first = Batch(*(tensor[:1] for tensor in batch))
-        for doubt in adopt_kernels(network, lambda: network.detect(first)):
+        for doubt in adopt_kernels(network, lambda: network.detect(batch.only(0))):
             say(doubt)
     return [output.cpu().numpy() for output in network.detect(batch, most_boxes)]
 

@@ -52,9 +52,8 @@ def rectified(y: Tensor, skip: Tensor | None) -> Tensor:
 
 
 def stem(images: Tensor, conv: Conv) -> Tensor:
-    return max_pool2d(
-        convolve(images, conv), 3, 2, 1
-    ).relu_()  # pooled, there is a quarter to rectify
+    """Rectified after pooling, when there is only a quarter to rectify."""
+    return max_pool2d(convolve(images, conv), 3, 2, 1).relu_()
 
 
 def suppress(boxes: Tensor, usable: Tensor, threshold: float) -> Tensor:

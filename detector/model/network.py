@@ -62,8 +62,9 @@ class Network:
 
     def features(self, batch: Batch) -> Tensor:
         if self.recall is None:
-            return pyramid(self.model, self.stages(batch), self.kernels)
-        stages = self._resnet.after(self.recall(batch), self.kernels)
+            stages = self.stages(batch)
+        else:
+            stages = self._resnet.after(self.recall(batch), self.kernels)
         return pyramid(self.model, stages, self.kernels)
 
     def stages(self, batch: Batch, count: int = 4) -> list[Tensor]:

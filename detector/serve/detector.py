@@ -17,10 +17,10 @@ from blur.support.values import check_value
 from detector.data.dataset import Frame
 from detector.model.build import build_model
 from detector.model.detection import CocoResult, Detection
-from detector.model.devices import Device, choose_device
+from detector.model.devices import choose_device
 from detector.model.inference import Resized, detect_each, detect_frames
 from detector.model.network import Network
-from detector.recipe import Architecture
+from detector.recipe import Architecture, Device
 from detector.serve.inputs import Channels, Image, detached, pixels_of
 from detector.serve.model_folder import WEIGHTS_FILE, find_model, read_config
 

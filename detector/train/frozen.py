@@ -38,8 +38,7 @@ class FrozenStages:
 
     def __call__(self, batch: Batch) -> list[Tensor]:
         shapes = _shapes(self._recipe, batch.canvas)
-        images = (Batch(*(tensor[n, None] for tensor in batch)) for n in range(len(batch.pixels)))
-        rows = torch.stack([self._recall(image) for image in images])
+        rows = torch.stack([self._recall(batch.only(n)) for n in range(len(batch.pixels))])
         parts = rows.split(list(map(math.prod, shapes)), dim=1)
         return [
             part.reshape(len(rows), *shape).contiguous().permute(0, 3, 1, 2)

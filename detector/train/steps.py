@@ -74,7 +74,7 @@ class GpuStep:
 
 
 def make_repeatable() -> None:
-    """So that a seed gives the same weights on a GPU, which costs a few percent."""
+    """So that a seed gives the same weights on a GPU, which costs about 1% of a step."""
     torch.backends.cudnn.benchmark = False
     torch.use_deterministic_algorithms(True, warn_only=True)
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]

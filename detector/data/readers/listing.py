@@ -32,6 +32,11 @@ class Listing:
     """Whether coordinates run from 0 to 1."""
     synthetic: bool = False
 
+    @property
+    def splits(self) -> set[Split | None]:
+        """All that are named, by the annotations or by an entry."""
+        return (self.named_splits | {entry.split for entry in self.entries}) - {None}
+
     def report(self, kind: Kind, file: str, message: str) -> None:
         self.problems.append(Problem(kind, file, message))
 

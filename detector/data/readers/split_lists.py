@@ -36,15 +36,11 @@ def find_listed(line: str, file: str, finder: ImageFinder) -> list[str]:
 
 def add_splits(listing: Listing, root: Path, files: Sequence[str], finder: ImageFinder) -> None:
     """Where the annotations name no validation split, look for one before any is drawn."""
-    if len(named := _named(listing)) <= 1 or "val" not in named:
+    if len(named := listing.splits) <= 1 or "val" not in named:
         listed = _read_lists(listing, root, files, finder)
         _reassign(listing, lambda entry: listed.get(entry.name, ()))
-    if len(_named(listing)) <= 1:
+    if len(listing.splits) <= 1:
         _reassign(listing, lambda entry: {finder.splits.of_path(entry.name)} - {None})
-
-
-def _named(listing: Listing) -> set[Split | None]:
-    return (listing.named_splits | {entry.split for entry in listing.entries}) - {None}
 
 
 def _reassign(listing: Listing, splits_of: Callable[[Entry], Collection[Split | None]]) -> None:
@@ -59,7 +55,7 @@ def _reassign(listing: Listing, splits_of: Callable[[Entry], Collection[Split | 
         )
     ]
     splits = {entry.split for entry in entries}
-    if splits - {None, "train", *_named(listing)} and splits & {"train", None}:
+    if splits - {None, "train", *listing.splits} and splits & {"train", None}:
         listing.entries[:] = entries
         if has_one:
             listing.named_splits.clear()

@@ -110,5 +110,8 @@ def _report_further_columns(
         if len(row) in lengths and len(row) > 5 and not (len(row) == 6 and 0 <= row[5] <= 1)
     }
     for length, file in examples.items():
-        taken = {6: "a track id (were it an angle, the boxes would be wrong)", 7: "a tracker's"}
+        taken = {
+            6: "a track id (were it an angle, the boxes would be wrong)",
+            7: "a confidence and a track id",
+        }
         listing.report(Kind.unused_columns, file, f"taken for {taken.get(length, 'keypoints')}")
