@@ -8,26 +8,32 @@ from pathlib import Path
 
 import pytest
 
-from tests.released.make import HOME
+from tests.released.make import HOME, RELEASES
+
+
+@pytest.fixture(scope="session", params=RELEASES)
+def release(request):
+    return request.param
 
 
 @pytest.fixture(scope="session")
-def _unpacked(tmp_path_factory):
+def _unpacked(release, tmp_path_factory):
     folder = tmp_path_factory.mktemp("released")
-    with tarfile.open(Path(__file__).with_name("9f54c61.tar.xz")) as archive:
+    with tarfile.open(Path(__file__).with_name(f"{release}.tar.xz")) as archive:
         archive.extractall(folder, filter="data")
-    return folder
+    yield folder
+    shutil.rmtree(folder)
 
 
 @pytest.fixture
 def released(_unpacked, tmp_path, monkeypatch):
-    """The working folder of a user of release 0.1.0, as if they had worked just here."""
+    """The working folder of a user of a release, as if they had worked just here."""
 
     def link_weights(source, target):
         (os.link if source.endswith(".safetensors") else shutil.copy)(source, target)
 
     home = shutil.copytree(_unpacked, tmp_path / "home", copy_function=link_weights)
-    for path in (home / "run/result.json", home / "run/run.json"):
+    for path in (*home.glob("*/result.json"), *home.glob("*/run.json")):
         path.write_text(path.read_text().replace(str(HOME), json.dumps(str(home))[1:-1]))
     with closing(sqlite3.connect(home / "mlflow.db")) as store, store:
         for table, column in (("runs", "artifact_uri"), ("experiments", "artifact_location")):

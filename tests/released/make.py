@@ -1,7 +1,8 @@
 """Store what a release writes: `python tests/released/make.py COMMIT`, as root, in a checkout.
 
 The archive holds a small synthetic dataset, a finished run with one interrupted training, its
-MLflow store, its predictions and the blur index. Run this once for each release, and keep them all.
+MLflow store, its predictions and the blur index. From format 2 on, it also holds a screened run
+with two measures and restored frames. Run this once for each release, and keep them all.
 """
 
 import os
@@ -13,6 +14,7 @@ import time
 from pathlib import Path
 
 HOME = Path("/tmp/released")
+RELEASES = ["9f54c61", "a957f1b"]
 RECIPE = {
     "weights": "start.safetensors",
     "trainable_layers": 0,
@@ -23,12 +25,18 @@ RECIPE = {
     "steps": 100,
     "lr": 0.005,
 }
+_RECIPE_FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in RECIPE.items()]
 FLAGS = [
     *("--data=scenes", "--out=run", "--seeds=2", "--control", "--cpus-per-trial=1"),
-    *(f"--{name.replace('_', '-')}={value}" for name, value in RECIPE.items()),
+    *_RECIPE_FLAGS,
+]
+SCREENED_FLAGS = [
+    *("--data=more", "--out=screened", "--grid=0%,30%", "--cpus-per-trial=1"),
+    *("--measure", "laplacian", "motion", "--restored=softened", *_RECIPE_FLAGS),
 ]
 # A ResNet-18 with 16 live channels in each layer: 45 MB that pack to almost nothing.
 _INPUTS = """
+import cv2
 import torch
 from pathlib import Path
 from safetensors.torch import save_file
@@ -36,6 +44,10 @@ from detector.data.synthetic import generate
 from detector.model.build import build_resnet
 
 generate(Path("scenes"), {"train": 20, "val": 8, "test": 6})
+generate(Path("more"), {"train": 20, "val": 16, "test": 4}, seed=1)
+Path("softened").mkdir()
+for file in Path("more").glob("*/*.jpg"):
+    cv2.imwrite(f"softened/{file.name}", cv2.blur(cv2.imread(str(file)), (3, 3)))
 torch.manual_seed(0)
 weights = build_resnet("resnet18").state_dict()
 for value in (value for value in weights.values() if value.ndim > 1):
@@ -66,6 +78,9 @@ def make(commit):
     wider.wait()
 
     kept = ["scenes", "start.safetensors", "run", "found", "mlflow.db", "mlruns"]
+    if commit != RELEASES[0]:
+        assert python("-m", "sweep.run", *SCREENED_FLAGS).wait() == 0
+        kept += ["more", "softened", "screened"]
     with tarfile.open(Path(__file__).with_name(f"{commit}.tar.xz"), "w:xz", preset=9) as archive:
         for path in [*(HOME / name for name in kept), *HOME.glob("cache/blursweep/*.sqlite")]:
             archive.add(path, path.relative_to(HOME))

@@ -20,6 +20,7 @@ from tests.support.exports import check
 from tests.support.files import contents
 
 FRAME = "scenes/test/synthetic_test_0001.jpg"
+FIGURE = r"<td>([^<]*)</td>"
 
 
 def read_json(path):
@@ -34,7 +35,7 @@ def read_csv(path):
 def test_the_report_has_the_same_figures(released):
     def content():
         page = Path("run/report.html").read_text()
-        figures = re.findall(r"<td>([^<]*)</td>", page)
+        figures = re.findall(FIGURE, page)
         return Counter(figures), set(re.findall(r'<img [^>]*alt="([^"]*)"', page))
 
     figures, frames = content()
@@ -65,6 +66,17 @@ def test_the_model_predicts_what_it_did_and_may_write_where_it_did(released):
         assert new["bbox"] == pytest.approx(old["bbox"], abs=0.1)
 
 
+@pytest.mark.parametrize("release", ["a957f1b"], indirect=True)
+def test_a_screened_run_keeps_its_advice_and_its_restored_frames(released):
+    before = Path("screened/report.html").read_text()
+    assert report(["screened"]) == 0
+    page, result = Path("screened/report.html").read_text(), read_json("screened/result.json")
+    assert result["verdict"]["sentence"] in page
+    assert Counter(re.findall(FIGURE, before)) <= Counter(re.findall(FIGURE, page))
+    assert export(["screened", "--to=kept", "--measure=motion", "--bt=25"]) == 0
+    assert len(check(released / "kept").usable().splits["train"]) == 14
+
+
 @pytest.mark.parametrize("first", ["", "import detector.pyfunc"], ids=["its code", "today's code"])
 def test_the_model_in_mlflow_predicts(released, first):
     program = f"""{first}
@@ -79,12 +91,13 @@ print(model.predict(["{FRAME}"]).detections[0][0]["score"])"""
 
 def test_the_blur_index_answers_without_decoding(released, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(released / "cache"))
-    monkeypatch.setattr("cv2.imdecode", lambda *_: pytest.fail("an image was decoded"))
+    monkeypatch.setattr("blur.images.decode", lambda *_: pytest.fail("an image was decoded"))
     images = read_json("run/annotations/train.json")["images"]
     wanted = {Path(image["file_name"]).name: image["blur_score"] for image in images}
     assert blursweep.score_images("scenes/train").scores == wanted
 
 
+@pytest.mark.parametrize("release", ["9f54c61"], indirect=True)
 def test_a_sweep_into_it_says_why_it_trains_anew_and_loses_nothing(workplace, released, capsys):
     before = contents("run")
     assert sweep(["--grid=0", *FLAGS, "--seeds=1", "--rois=8"]) == 0
@@ -97,7 +110,8 @@ def test_a_sweep_into_it_says_why_it_trains_anew_and_loses_nothing(workplace, re
 
 
 def test_pictures_can_be_taken_out_of_its_reports(released):
-    reports = list(Path().rglob("report.html"))
+    logged = f"mlruns/{read_json('run/result.json')['mlflow_run_id']}/artifacts"
+    reports = [Path("run/report.html"), Path(logged, "report.html")]
     assert [b"<img" in path.read_bytes() for path in reports] == [True, True]
     assert report(["run", "--no-pictures"]) == report(["run"]) == 0
     assert [b"<img" in path.read_bytes() for path in reports] == [False, False]
