@@ -1,123 +1,105 @@
-"""How often the verdict is right: simulated detectors, through the real choice and bootstrap."""
+"""How often the verdict is right: simulated detectors, through the real rounds and judging."""
 
-from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Literal, NamedTuple
+from statistics import fmean, median
+from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-from scipy.special import ndtri
+from benchmarks.worlds import NO_EFFECT, PAPERS_EFFECT, Detectors, World
+from sweep.choice.judging import judge
+from sweep.choice.rounds import run_rounds
+from sweep.choice.verdict import Verdict
 
-from detector.data.dataset import Box, Dataset, Frame
-from detector.metrics.coco import Metrics
-from detector.metrics.matches import Matches
-from detector.recipe import PRESETS
-from sweep.choice.verdict import Verdict, judge
-from sweep.choice.winner import finalists
-from sweep.options import Sweep
-from sweep.plan import Plan, Trial, make_plan
-from sweep.plan.arms import make_arms
-from sweep.plan.grid import parse_grid
-from sweep.plan.recipes import Recipes, Variant
-from sweep.scores import score_frames
-from sweep.trials.results import TrialResult, cells_of, trial_result
-
-NO_EFFECT = (0.0, 0.0, 0.0, 0.0, 0.0)
-PAPERS_EFFECT = (0.0, 0.70, 6.35, -0.27, -2.25)
-# As a second measure and both remedies add. The verdict treats all kinds of candidate alike.
-_SIX_MORE = (0.0,) * 6
-_HIT_RATE, _SEED_NOISE, _SCENE_NOISE = 0.46, 0.01, 0.15
-# Of how hard a box is: the part that all models share, one arm's, and one training's.
-_SHARES = np.sqrt([0.9, 0.05, 0.05])
-
-
-class World(NamedTuple):
-    """Each frame has one box, which a model finds or misses."""
-
-    effects: tuple[float, ...]
-    frames: int = 600
-    scenes: int = 0
-    scenes_sway: Literal["arms", "trainings"] = "arms"
-    seeds: int | Literal["auto"] = "auto"
-
+_SWEEPS = 1000
+_PHOTOS = World(NO_EFFECT, val=(300, 1), train=(1200, 1), classes=(2.6, 0.35), luck=0.5)
+_SCENES = World(NO_EFFECT, val=(12, 20), train=(88, 20), scene_sway=15)
+_FEW_SCENES = World(NO_EFFECT, val=(5, 20), train=(15, 20), scene_sway=15)
+_UNEVEN = _SCENES._replace(classes=(1.5, 0.4, 0.1), false_finds=1, unevenness=1, scene_sway=8)
+_SMALL = World(NO_EFFECT, val=(100, 1), train=(300, 1), classes=(1, 0.3), false_finds=1)
+_SIX_MORE = (0.0,) * 6  # as a second measure and both remedies add
 
 WORLDS = {
-    "600 independent frames": World(NO_EFFECT),
-    "12 scenes of 20, each arm's hit rate varying": World(NO_EFFECT, 240, 12),
-    "12 scenes of 20, each training's hit rate varying": World(NO_EFFECT, 240, 12, "trainings"),
-    "5 scenes of 20, each arm's hit rate varying": World(NO_EFFECT, 100, 5),
-    "12 scenes of 20, with --seeds 3": World(NO_EFFECT, 240, 12, seeds=3),
-    "the paper's effect, 600 independent frames": World(PAPERS_EFFECT),
-    "the paper's effect, 12 scenes of 20": World(PAPERS_EFFECT, 240, 12),
-    "ten candidates, 600 independent frames": World(NO_EFFECT + _SIX_MORE),
-    "ten candidates, 12 scenes of 20": World(NO_EFFECT + _SIX_MORE, 240, 12),
-    "ten candidates, the paper's effect among them": World(PAPERS_EFFECT + _SIX_MORE),
+    "photos": _PHOTOS._replace(false_finds=1),
+    "photos, with no luck": _SMALL._replace(luck=0),
+    "photos, with 3 points of luck": _SMALL._replace(luck=3),
+    "photos, with 8 for validation": _SMALL._replace(val=(8, 1), luck=2),
+    "photos, with 30 for validation": _SMALL._replace(val=(30, 1), luck=3),
+    "photos and an empty video of 2,000": _SMALL._replace(empty=(1, 2000), false_finds=0.2),
+    "photos, ten candidates": _SMALL._replace(effects=NO_EFFECT + _SIX_MORE),
+    "photos, --seeds 3": _SMALL._replace(seeds=3),
+    "photos, following next": _SMALL._replace(luck=2, looks="next"),
+    "photos, one more seed at a time": _SMALL._replace(luck=3, looks="each"),
+    "100 scenes": _SCENES,
+    "100 scenes, varying by training": _SCENES._replace(sways="trainings"),
+    "100 scenes, ten candidates": _SCENES._replace(effects=NO_EFFECT + _SIX_MORE),
+    "100 scenes, --folds off": _SCENES._replace(folds="off"),
+    "100 scenes, --seeds 3": _SCENES._replace(seeds=3),
+    "100 scenes, following next": _SCENES._replace(sways="trainings", looks="next"),
+    "100 uneven scenes": _UNEVEN,
+    "100 uneven scenes, --folds off": _UNEVEN._replace(folds="off", val=(25, 20)),
+    "20 scenes": _FEW_SCENES,
+    "20 scenes, 2 of them for validation": _FEW_SCENES._replace(val=(2, 20), train=(18, 20)),
+    "20 scenes and 500 empty frames": _FEW_SCENES._replace(empty=(500, 1), false_finds=0.3),
+    "the same, --folds off": _FEW_SCENES._replace(empty=(500, 1), false_finds=0.3, folds="off"),
+    "the paper's effect, photos": _PHOTOS._replace(effects=PAPERS_EFFECT, false_finds=1),
+    "the paper's effect, 100 scenes": _SCENES._replace(effects=PAPERS_EFFECT),
+    "the same, with --folds off": _SCENES._replace(effects=PAPERS_EFFECT, folds="off"),
 }
 
 
-def simulate(world: World, runs: int) -> dict[str, float]:
-    """The share of each finding, and of intervals that hold the leader's true gain."""
-    plan, tally = _plan(world), Counter[str]()
-    for number in range(runs):
-        verdict = _sweep(world, plan, np.random.default_rng([number, world.frames]))
-        assert verdict.interval and verdict.bt
-        tally[verdict.finding] += 1
-        tally["covered"] += (
-            verdict.interval[0] <= world.effects[int(verdict.bt)] <= verdict.interval[1]
-        )
-    return {name: tally[name] / runs for name in ("helps", "hurts", "covered")}
+class Figures(NamedTuple):
+    helps: float
+    hurts: float
+    covered: float
+    """The share of intervals that hold the leader's true gain."""
+    half_width: float
+    repeats: float
+
+
+def simulate(world: World, sweeps: int) -> Figures:
+    detectors = Detectors(world)
+    verdicts = [_last_verdict(detectors.anew(number)) for number in range(sweeps)]
+    truths = [detectors.true_gain(int(verdict.bt or 0)) for verdict in verdicts]
+    ends = [verdict.interval for verdict in verdicts if verdict.interval]
+    return Figures(
+        fmean(verdict.finding == "helps" for verdict in verdicts),
+        fmean(verdict.finding == "hurts" for verdict in verdicts),
+        fmean(low <= truth <= high for truth, (low, high) in zip(truths, ends, strict=True)),
+        median(high - low for low, high in ends) / 2,
+        fmean(verdict.repeats for verdict in verdicts),
+    )
 
 
 def run(_folder: Path) -> None:
-    for name, world in WORLDS.items():
-        shares = ", ".join(f"{key} {share:.1%}" for key, share in simulate(world, 1000).items())
-        print(f"{name}: {shares} of 1,000 simulated sweeps", flush=True)
+    with ProcessPoolExecutor() as pool:
+        all_figures = pool.map(partial(simulate, sweeps=_SWEEPS), WORLDS.values())
+        for name, figures in zip(WORLDS, all_figures, strict=True):
+            print(f"{name}: {describe(figures)}", flush=True)
 
 
-def _plan(world: World) -> Plan:
-    box = (Box("food", 0, 0, 1, 1),)
-    units = [str(n % world.scenes) if world.scenes else None for n in range(world.frames)]
-    val = tuple(Frame(n, str(n), 1, 1, str(n), n, box, unit=unit) for n, unit in enumerate(units))
-    dataset = Dataset(root=Path(), splits={"train": val[:20], "val": val}, category_ids={"food": 1})
-    grid = parse_grid(f"0:{len(world.effects) - 1}:1")
-    arms = make_arms(dataset, score_frames(dataset), grid, control=False)
-    quick = PRESETS["quick"]
-    recipes = Recipes("quick", quick, quick, [Variant({}, quick, None)])
-    return make_plan(dataset, arms, recipes, Sweep(seeds=world.seeds))
+def describe(figures: Figures) -> str:
+    shares = ", ".join(f"{name} {share:.1%}" for name, share in [*figures._asdict().items()][:3])
+    return f"{shares}, half-width {figures.half_width:.2f}, {figures.repeats:.1f} repeats"
 
 
-def _sweep(world: World, plan: Plan, random: np.random.Generator) -> Verdict:
-    count, arms, matches = world.frames, len(world.effects), {}
+def _last_verdict(detectors: Detectors) -> Verdict:
+    """A user who looks again stops at the first answer that is settled."""
+    *_, last = _verdicts(detectors)
+    return last
 
-    def by_scene() -> NDArray[np.float64]:
-        sway = random.normal(0, _SCENE_NOISE, world.scenes)
-        return np.resize(sway, count) if world.scenes else np.zeros(count)
 
-    for_all, for_arms = random.normal(size=count), random.normal(size=(arms, count))
-    arms_scenes = [by_scene() for _ in world.effects]
-
-    def train(trial: Trial) -> TrialResult:
-        arm = int(trial.arm.bt)
-        scenes = arms_scenes[arm] if world.scenes_sway == "arms" else by_scene()
-        rate = _HIT_RATE + world.effects[arm] / 100 + random.normal(0, _SEED_NOISE) + scenes
-        hardness = _SHARES @ [for_all, for_arms[arm], random.normal(size=count)]
-        found = np.flatnonzero(hardness < ndtri(rate.clip(0, 1)))
-        hits = np.ones((1, len(found)), bool)  # one IoU stands for all
-        matches[trial.key] = Matches(
-            box_frames=np.arange(count),
-            box_classes=np.zeros(count, np.intp),
-            frames=found,
-            classes=np.zeros_like(found),
-            scores=np.ones(len(found)),
-            hits=hits,
-            ignored=~hits,
-        )
-        ap = float(matches[trial.key].ap(np.ones((1, count), np.int32))[0])
-        return trial_result(
-            trial, training=trial.key, val=Metrics(ap=ap, ap50=ap, ap75=ap, per_class={})
-        )
-
-    trials = list(map(train, plan.first_stage))
-    trials += map(train, plan.second_stage(finalists(cells_of(trials))))
-    val = plan.dataset.splits["val"]
-    return judge(cells_of(trials), val, lambda t: matches[t.training], bool(plan.fresh_seeds))
+def _verdicts(detectors: Detectors) -> Iterator[Verdict]:
+    looks = detectors.world.looks
+    seeds = 2 if looks == "each" else 3
+    while seeds <= (12 if looks == "each" else 30):
+        plan = detectors.plan
+        if plan.fresh_seeds:
+            plan = replace(plan, fresh_seeds=range(1, 1 + seeds))
+        trials = run_rounds(plan, detectors.train, detectors.matches_of)
+        yield (verdict := judge(plan, trials, detectors.matches_of))
+        if verdict.settled or not looks or (looks == "next" and not verdict.forecast):
+            return
+        seeds = verdict.forecast.repeats if looks == "next" and verdict.forecast else seeds + 1

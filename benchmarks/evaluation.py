@@ -1,7 +1,5 @@
 """AP and its bootstrap on many frames and classes, against pycocotools."""
 
-import contextlib
-import io
 import sys
 import time
 from pathlib import Path
@@ -9,11 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measuring import python, show
-from detector.data.coco_form import coco_document
 from detector.data.dataset import Box, Frame
 from detector.metrics.coco import evaluate
+from detector.metrics.reference import pycocotools_metrics
 from detector.model.detection import CocoResult, Detection
-from sweep.choice.statistics import resampling_weights
 
 _FRAMES, _CLASSES, _BOXES, _DETECTIONS = 10_000, 500, 4, 20
 _IDS = {str(number): number for number in range(_CLASSES)}
@@ -50,23 +47,13 @@ def _synthetic_split() -> tuple[list[Frame], list[CocoResult]]:
 
 
 def _pycocotools(frames: list[Frame], results: list[CocoResult]) -> list[float]:
-    """For all sizes together and at one limit, which is a twelfth of its usual work."""
-    from pycocotools.coco import COCO
-    from pycocotools.cocoeval import COCOeval
-
-    began, truth = time.perf_counter(), COCO()
-    truth.dataset = coco_document(frames, _IDS)
-    with contextlib.redirect_stdout(io.StringIO()):
-        truth.createIndex()
-        judge = COCOeval(truth, truth.loadRes(results), "bbox")
-        judge.params.areaRng, judge.params.maxDets = [[0, 1e10]], [100]
-        judge.evaluate()
-        judge.accumulate()
-    return [100 * judge.eval["precision"].mean(), time.perf_counter() - began]
+    began = time.perf_counter()
+    return [pycocotools_metrics(frames, _IDS, results)["ap"], time.perf_counter() - began]
 
 
 def _ours(frames: list[Frame], results: list[CocoResult]) -> list[float]:
-    weights, began = resampling_weights(range(_FRAMES)), time.perf_counter()
+    weights = np.random.default_rng(0).poisson(size=(1000, _FRAMES)).astype(np.int32)
+    began = time.perf_counter()
     metrics, matches = evaluate(frames, _IDS, results)
     scored = time.perf_counter()
     matches.ap(weights)

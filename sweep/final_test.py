@@ -1,4 +1,4 @@
-"""TEST: the winner's one run on the test split, and the model that users get."""
+"""TEST: the one run on the test split of the winner and the saved model, and their files."""
 
 from itertools import compress
 
@@ -19,7 +19,7 @@ from detector.metrics.presence import (
 )
 from detector.serve.model_folder import ModelConfig, model_files
 from sweep.choice.advice import Advice
-from sweep.folder import Files, RunFolder
+from sweep.folder import MODEL, WINNER, Files, RunFolder
 from sweep.folder.records import Records
 from sweep.plan import Identity, Plan
 from sweep.plan.recipes import Varied
@@ -35,13 +35,16 @@ class Presence(Struct, frozen=True):
     test_boxes: Figures | None
 
 
-class Best(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class TestedModel(Struct, frozen=True, kw_only=True, omit_defaults=True):
     bt: Threshold
     seed: int
     arm: str
     measure: str
     varied: Varied = {}
     training: str
+    train_images: int
+    model: str
+    """Its folder, within the run's."""
     mean_val_ap: float
     val: Metrics
     test: Metrics | None
@@ -54,7 +57,7 @@ class Best(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Skipping(Struct, frozen=True):
-    """What not looking at the frames below a threshold costs the winner, on validation."""
+    """What not looking at the frames below a threshold costs the saved model, on validation."""
 
     bt: Threshold
     frames: int
@@ -62,36 +65,45 @@ class Skipping(Struct, frozen=True):
     ap: float
 
 
-def run_final_test(winner: Cell, runner: Runner) -> Best:
-    """Its first seed's model is the one that is tested, if there is a test split."""
-    first = winner.first
-    trial = runner.plan.trial_of(first.identity)
-    dataset = trial.arm.dataset
-    records, test = runner.folders.run.records(trial.key, dataset), None
-    if "test" in dataset.splits:
-        end = runner.test(trial)
-        if not (test := end.metrics):
-            raise WorkError(f"The winner, {trial.name}, could not be tested. {end.cause}")
-    return Best(
+def run_final_test(winner: Cell, saved: Cell, runner: Runner) -> tuple[TestedModel, TestedModel]:
+    """Each one's first seed is tested, if there is a test split."""
+    trials = [runner.plan.trial_of(cell.first.identity) for cell in (winner, saved)]
+    ends = runner.test(trials) if "test" in runner.plan.dataset.splits else {}
+    for trial in trials:
+        if (end := ends.get(trial.key)) and not end.metrics:
+            raise WorkError(f"{trial.name} could not be tested. {end.cause}")
+    is_saved = winner.first.training == saved.first.training
+    return _tested(winner, MODEL if is_saved else WINNER, runner), _tested(saved, MODEL, runner)
+
+
+def _tested(cell: Cell, folder: str, runner: Runner) -> TestedModel:
+    first, records = cell.first, runner.records_of(cell.first)
+    dataset = runner.plan.trial_of(first.identity).arm.dataset
+    has_test = "test" in dataset.splits
+    return TestedModel(
         bt=first.bt,
         seed=first.seed,
         arm=first.arm,
         measure=first.measure,
         varied=first.varied,
         training=first.training,
-        mean_val_ap=winner.mean,
+        train_images=first.train_images,
+        model=folder,
+        mean_val_ap=cell.mean,
         val=records.metrics("val"),
-        test=test,
-        predictions=records.predictions_file("test") if test else None,
+        test=records.metrics("test") if has_test else None,
+        predictions=records.predictions_file("test") if has_test else None,
         presence=_presence(dataset, records),
     )
 
 
-def costs_of_skipping(best: Best, scores: Scores, plan: Plan, folder: RunFolder) -> list[Skipping]:
-    """Empty unless the winner will meet new frames that have such scores."""
-    if best.arm == "restored" or not scores.of_new_frames:
+def costs_of_skipping(
+    saved: TestedModel, scores: Scores, plan: Plan, folder: RunFolder
+) -> list[Skipping]:
+    """Empty unless the model will meet new frames that have such scores."""
+    if saved.arm == "restored" or not scores.of_new_frames:
         return []
-    matches = folder.records(best.training, plan.dataset).matches("val")
+    matches = folder.records(saved.training, plan.dataset).matches("val")
     thresholds = {0, *(t.arm.bt for t in plan.trials if t.arm.measure == scores.measure)}
     return [_skipping(plan.dataset.splits["val"], scores, matches, bt) for bt in sorted(thresholds)]
 
@@ -104,7 +116,7 @@ def _skipping(val: Frames, scores: Scores, matches: Matches, bt: Threshold) -> S
 
 
 def model_of(
-    best: Best,
+    tested: TestedModel,
     advice: Advice,
     scores: Scores,
     plan: Plan,
@@ -112,7 +124,7 @@ def model_of(
     score_size: int | None,
 ) -> Files:
     """`scores` are those of the advice's measure."""
-    dataset, training = plan.dataset, plan.trial_of(best.identity).training
+    dataset, training = plan.dataset, plan.trial_of(tested.identity).training
     sides = sorted(max(frame.width, frame.height) for frame in dataset.splits["train"])
     config = ModelConfig(
         architecture=training.recipe.architecture,
@@ -120,14 +132,15 @@ def model_of(
         category_ids={name: dataset.category_ids[name] for name in dataset.trained_classes},
         blur_threshold=advice.bt if scores.of_new_frames else 0,
         score_size=score_size,
-        confidence=best.presence.confidence,
+        confidence=tested.presence.confidence,
         synthetic=dataset.synthetic,
         measure=scores.of_new_frames or LAPLACIAN,
-        restored=best.arm == "restored",
+        restored=tested.arm == "restored",
         most_boxes=max(map(most_boxes, dataset.splits.values())),
         longer_sides=(sides[len(sides) // 20], sides[-1 - len(sides) // 20]),
     )
-    return model_files(config, folder.records(best.training, dataset).weights())
+    files = model_files(config, folder.records(tested.training, dataset).weights())
+    return {f"{tested.model}/{name}": data for name, data in files.items()}
 
 
 def _presence(dataset: Dataset, records: Records) -> Presence:

@@ -1,40 +1,51 @@
 """What a sweep has left to do, given what its folders hold, and what that will cost."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 
 from blur.support.stored import Damaged
-from sweep.choice.winner import finalists
+from detector.metrics.coco import Metrics
+from detector.metrics.matches import Matches
+from sweep.choice.rounds import next_round
 from sweep.folder import RunFolder
 from sweep.folder.records import Records
 from sweep.plan import Plan, Trial, distinct
 from sweep.plan.cost import Work, estimate_cost
 from sweep.trials.clock import Clock
 from sweep.trials.job import Executor
-from sweep.trials.results import cells_of, trial_result
+from sweep.trials.results import TrialResult, trial_result
+
+# A candidate that is still to be screened may yet lead, and then needs all of its fresh seeds.
+_LEADING = Metrics(ap=math.inf, ap50=math.inf, ap75=math.inf, per_class={})
 
 
 def forecast(plan: Plan, folders: Sequence[RunFolder], executor: Executor) -> Clock:
-    """Until the screening has ended, the leader's fresh seeds count as still to do."""
+    """Of the rounds that are sure to come. A later one depends on the results of those."""
 
     def records(trial: Trial) -> Records:
-        found = (folder.records(trial.key, trial.arm.dataset) for folder in folders)
+        found = (folder.records_of(trial) for folder in folders)
         return max(found, key=lambda r: (r.is_done("val"), r.steps_done(of=trial.training.steps)))
 
-    def left(trials: Sequence[Trial]) -> list[Work]:
-        undone = (trial for trial in distinct(trials) if not records(trial).is_done("val"))
-        return [
-            Work(t.training, t.training.steps - records(t).steps_done(of=t.training.steps))
-            for t in undone
-        ]
+    def work(trial: Trial) -> Work:
+        steps = trial.training.steps
+        return Work(trial, steps - records(trial).steps_done(of=steps))
 
-    second = [Work(trial.training, trial.training.steps) for trial in plan.likely_second_stage()]
-    with suppress(Damaged):  # unless every arm's first seed is done
-        screened = [trial_result(t, val=records(t).metrics("val")) for t in plan.trials]
-        second = left(plan.second_stage(finalists(cells_of(screened))))
-    stages = [left(plan.first_stage), second]
-    has_work = any(work.steps for stage in stages for work in stage)
+    def matches_of(result: TrialResult) -> Matches:
+        return records(plan.trial_of(result.identity, result.seed)).held_out_matches()
+
+    results: list[TrialResult] = []
+    rounds: list[list[Work]] = []
+    with suppress(Damaged):  # the sweep finds that too, and redoes it
+        while trials := next_round(plan, results, matches_of):
+            undone = {t.key: t for t in distinct(trials) if not records(t).is_done("val")}
+            rounds.append(list(map(work, undone.values())))
+            if results and any(rounds):
+                break
+            for trial in trials:
+                val = _LEADING if trial.key in undone else records(trial).metrics("val")
+                results.append(trial_result(trial, training=trial.key, val=val))
+    has_work = any(work.steps for works in rounds for work in works)
     paces = executor.paces(plan.dataset) if has_work else None
     pace_of = paces.of if paces else lambda training: None
-    estimate = estimate_cost(stages, plan.dataset, pace_of, executor.rounds)
-    return Clock(estimate, paces)
+    return Clock(estimate_cost(rounds, plan.dataset, pace_of, executor.rounds), paces)

@@ -123,7 +123,11 @@ class Sweep:
     seeds: Annotated[int | Literal["auto"], arg(metavar="N|auto")] = "auto"
     """Trainings at each threshold. `auto` screens each with one, and then tests the leader."""
     fresh_seeds: int = 3
-    """With --seeds auto, the further trainings that the leader and the unfiltered set each get."""
+    """The most repeats of the leader and the baseline. They stop once the answer is settled."""
+    margin: Annotated[float, arg(metavar="POINTS")] = 2.0
+    """The smallest gain in AP that is worth having."""
+    folds: Literal["auto", "off"] = "auto"
+    """`auto` also scores each fresh seed on a third of the training split, which it holds out."""
     control: bool = False
     """Beside each threshold, train on a random subset of the same size."""
     vary: Annotated[tuple[str, ...], arg(metavar="NAME=A,B ...")] = ()
@@ -153,6 +157,8 @@ class Sweep:
                 raise InputError(
                     f"{flag(name)} {value} is out of range. Give {least} to {MAX_SEEDS}."
                 )
+        if not 0 <= self.margin <= 100:
+            raise InputError(f"--margin {self.margin} is out of range. Give 0 to 100 points of AP.")
 
     @property
     def data_path(self) -> Path | None:

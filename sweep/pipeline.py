@@ -16,9 +16,8 @@ from blur.support.stored import to_json
 from detector.data.loading import check_dataset
 from detector.data.synthetic import demo_dataset
 from detector.train.number_types import choose_number_type
-from sweep.choice.verdict import judge
-from sweep.choice.winner import choose_winner, finalists
-from sweep.final_test import run_final_test
+from sweep.choice.rounds import run_rounds
+from sweep.conclusion import conclude
 from sweep.folder import MODEL, REPORT
 from sweep.folder.claims import claim
 from sweep.forecast import forecast
@@ -34,7 +33,7 @@ from sweep.remedies import remedy_arms
 from sweep.scores import check_measures, score_frames
 from sweep.trials.job import Executor
 from sweep.trials.ray.executor import RayExecutor
-from sweep.trials.results import TrialResult, cells_of
+from sweep.trials.results import TrialResult
 from sweep.trials.runner import Runner
 
 
@@ -98,20 +97,16 @@ def run_sweep(sweep: Sweep, executor: Executor | None = None) -> Run:
             return Run(out, _as_json(planned))
         from sweep.publishing import Publisher  # with MLflow, which a dry run need not load
 
-        # TRIALS: every arm, and then fresh seeds for the finalists
-        outputs = stack.enter_context(Publisher(sweep, scores, plan, folders, planned))
+        # TRIALS: every arm, and then rounds of fresh seeds for the finalists
+        outputs = stack.enter_context(Publisher(sweep, scores, plan, folders))
         runner = Runner(plan, folders, executor, clock, outputs.tracker.update)
-        trials = runner.train(plan.first_stage, early_stop=sweep.early_stop)
-        if not any(trial.error for trial in trials):
-            trials += runner.train(plan.second_stage(finalists(cells_of(trials))))
-        if any(trial.error for trial in trials):
-            raise TrialsFailed(_as_json(outputs.publish(trials)), trials)
-        # CHOICE, by validation alone
-        cells = cells_of(trials)
-        winner = choose_winner(cells)
-        verdict = judge(cells, dataset.splits["val"], runner.val_matches, bool(plan.fresh_seeds))
-        # TEST and OUTPUTS
-        result = outputs.publish(trials, run_final_test(winner, runner), verdict)
+        train = partial(runner.train, early_stop=sweep.early_stop)
+        result = outputs.with_trials(planned, run_rounds(plan, train, runner.matches_of))
+        if any(trial.error for trial in result.trials):
+            outputs.publish(result)
+            raise TrialsFailed(_as_json(result), result.trials)
+        # CHOICE, TEST and OUTPUTS
+        outputs.publish(result := conclude(result, sweep, scores, runner))
     clock.learn()
     _show(sweep, f"{describe_outcome(result)}\n\n{outputs.directions(result)}")
     return Run(out, _as_json(result))

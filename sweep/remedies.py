@@ -25,8 +25,8 @@ def _restored(whole: Arm, sweep: Sweep) -> Arm | None:
         return None
     dataset = read_restored(whole.dataset, Path(sweep.restored).expanduser())
     by_id = {frame.id: frame for frame in dataset.splits["train"]}
-    frames = tuple(by_id[frame.id] for frame in whole.training_set(0))
-    return replace(whole, kind="restored", dataset=dataset, training_set=lambda _: frames)
+    frames = tuple(by_id[frame.id] for frame in whole.frames)
+    return replace(whole, kind="restored", dataset=dataset, frames=frames)
 
 
 _REMEDIES: tuple[Callable[[Arm, Sweep], Arm | None], ...] = (_augmented, _restored)

@@ -47,6 +47,11 @@ class Frame(NamedTuple):
     def objects(self) -> list[Box]:
         return [box for box in self.boxes if not box.crowd]
 
+    def mirrored(self) -> "Frame":
+        """With its boxes where they lie once it is flipped from left to right."""
+        boxes = (box._replace(x=self.width - box.x - box.width) for box in self.boxes)
+        return self._replace(boxes=tuple(boxes))
+
 
 Frames = tuple[Frame, ...]
 

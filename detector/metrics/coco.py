@@ -1,6 +1,6 @@
 """COCO AP on a scale of 0 to 100. It is pycocotools', at a cost that the classes do not sway."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, TypedDict
 
@@ -50,7 +50,7 @@ class _Boxes(NamedTuple):
 
 
 def evaluate(
-    frames: Sequence[Frame], category_ids: Mapping[str, int], results: Sequence[Mapping[str, Any]]
+    frames: Sequence[Frame], category_ids: Mapping[str, int], results: Iterable[Mapping[str, Any]]
 ) -> Evaluation:
     """Score all COCO `results` against `frames`, which must hold at least one box."""
     truth, found = _tables(frames, category_ids, results)
@@ -73,14 +73,18 @@ def evaluate(
         sorted(category_ids, key=category_ids.__getitem__),
     )
     by_class = {names[column]: aps[:, 0] for column, aps in matches.class_aps(once)}
+    return Evaluation(metrics_of(by_class), matches)
+
+
+def metrics_of(by_class: Mapping[str, Values]) -> Metrics:
+    """From each class's AP at each IoU."""
     by_iou = np.mean(list(by_class.values()), axis=0)
-    metrics = Metrics(
+    return Metrics(
         ap=float(by_iou.mean()),
         ap50=float(by_iou[0]),
         ap75=float(by_iou[5]),
         per_class={name: float(by_class[name].mean()) for name in sorted(by_class)},
     )
-    return Evaluation(metrics, matches)
 
 
 def outcomes_in(
@@ -97,7 +101,7 @@ def outcomes_in(
 
 
 def _tables(
-    frames: Sequence[Frame], category_ids: Mapping[str, int], results: Sequence[Mapping[str, Any]]
+    frames: Sequence[Frame], category_ids: Mapping[str, int], results: Iterable[Mapping[str, Any]]
 ) -> tuple[_Boxes, _Boxes]:
     column_of = {number: column for column, number in enumerate(sorted(category_ids.values()))}
     row_of = {frame.id: row for row, frame in enumerate(frames)}

@@ -1,7 +1,7 @@
 """Detections matched to boxes once, so that AP can be had for any weighting of the frames."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -46,6 +46,19 @@ class Matches:
         """As if the other frames had been skipped, and so all of their boxes missed."""
         kept, names = looked_at[self.frames], ("frames", "classes", "scores", "hits", "ignored")
         return replace(self, **{name: getattr(self, name)[..., kept] for name in names})
+
+    def of_frames(self, places: Sequence[int]) -> "Matches":
+        """As if just the frames at these ascending `places` had been scored."""
+        count = 1 + max(self.frames.max(initial=0), self.box_frames.max(initial=0), *places[-1:])
+        numbers = np.full(count, -1)
+        numbers[list(places)] = np.arange(len(places))
+        found, boxes = self.only_in(numbers >= 0), numbers[self.box_frames] >= 0
+        return replace(
+            found,
+            frames=numbers[found.frames],
+            box_frames=numbers[self.box_frames[boxes]],
+            box_classes=self.box_classes[boxes],
+        )
 
     def ap(self, weights: Weights) -> Values:
         """AP for each row of `weights`, which says how often each frame counts. NaN with no box."""

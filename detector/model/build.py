@@ -14,7 +14,7 @@ from torchvision.ops import FrozenBatchNorm2d, MultiScaleRoIAlign
 from detector.model.arguments import torchvision_arguments
 from detector.recipe import Architecture
 
-_STAGES_FROM_THE_TOP = ("layer4", "layer3", "layer2", "layer1", "conv1")
+STAGES_FROM_THE_TOP = ("layer4", "layer3", "layer2", "layer1", "conv1")
 
 
 def build_resnet(name: str) -> torchvision.models.ResNet:
@@ -45,4 +45,4 @@ def start_from(model: FasterRCNN, weights: Mapping[str, Tensor] | None, trainabl
             if name.startswith("layer") and name.endswith(".bn1"):
                 torch.nn.init.constant_(norm.weight, 0.2)
     for name, parameter in body.named_parameters():
-        parameter.requires_grad_(name.startswith(_STAGES_FROM_THE_TOP[:trainable]))
+        parameter.requires_grad_(name.startswith(STAGES_FROM_THE_TOP[:trainable]))

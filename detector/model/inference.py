@@ -67,20 +67,20 @@ def detect_frames(
     load: Callable[[Frame], Pixels],
     micro_batch: int,
     threads: int = 1,
-) -> list[CocoResult]:
+) -> Iterator[CocoResult]:
     """COCO results for a split. Small frames go in several micro-batches at once."""
     fitting = _PIXELS_AT_ONCE // network.shape.image_size**2
     batch_size = max(micro_batch, min(4 * micro_batch, fitting))
     images = map_ahead(
         lambda f: (f.id, Resized(load(f), f.width, f.height)), frames, threads=threads
     )
-    return [
+    return (
         detection.as_coco(image_id, category_ids)
         for image_id, detections in detect_each(
             network, classes, images, batch_size, most_boxes(frames)
         )
         for detection in detections or ()
-    ]
+    )
 
 
 def _shape(numbered: tuple[int, Resized]) -> tuple[int, int]:

@@ -52,16 +52,20 @@ class WrongWeights(Exception):
 
 
 def load_network(
-    weights: bytes, shape: Architecture, classes: int, device: torch.device
+    weights: bytes,
+    shape: Architecture,
+    classes: int,
+    device: torch.device,
+    dtype: torch.dtype = torch.float32,
 ) -> Network:
-    """In float32 everywhere, so that a model scores the same wherever it is copied."""
+    """By default in float32, so that a model scores the same wherever it is copied."""
     model = build_model(shape, classes)
     try:
         model.load_state_dict(load(weights))
     except (SafetensorError, RuntimeError) as error:
         raise WrongWeights from error
     model.requires_grad_(False).to(device, memory_format=torch.channels_last)
-    return Network(model, shape, torch.float32)
+    return Network(model, shape, dtype)
 
 
 def readable(outcome: Prediction | UnreadableImage, image: Image) -> Prediction:
@@ -135,7 +139,7 @@ class Detector:
 
     def coco_results(
         self, frames: Sequence[Frame], ids: Mapping[str, int], load: Callable[[Frame], Pixels]
-    ) -> list[CocoResult]:
+    ) -> Iterator[CocoResult]:
         """As a trial would find them. `load` gives a frame at its own size."""
         shape, classes = self.config.architecture, self.config.classes
         batch = 8 if self._network.device.type == "cuda" else 4

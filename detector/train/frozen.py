@@ -10,17 +10,18 @@ from blur.support.files import digest_of, fingerprint
 from detector.data.dataset import Frame
 from detector.model.arguments import stage_widths
 from detector.model.batch import Batch, Canvas, canvas_for
+from detector.model.build import STAGES_FROM_THE_TOP
 from detector.model.network import Network
 from detector.recipe import Recipe
 from detector.train.cache import BLOCK_BYTES, ArrayCache
 from detector.train.training import Training
 
 
-def room_for_frozen(training: Training, val: Sequence[Frame]) -> int:
-    """In bytes, for each training frame and its mirror image, and for `val`."""
+def room_for_frozen(training: Training, held_out: Sequence[Frame]) -> int:
+    """In bytes, for each training frame and its mirror image, and for the `held_out` ones."""
     recipe, size = training.recipe, 4 if training.number_type in (None, "float32") else 2
     canvases = (
-        canvas_for(recipe.size_for(f.width, f.height)) for f in [*training.frames * 2, *val]
+        canvas_for(recipe.size_for(f.width, f.height)) for f in [*training.frames * 2, *held_out]
     )
     return sum(size * sum(map(math.prod, _shapes(recipe, c))) + BLOCK_BYTES for c in canvases)
 
@@ -30,8 +31,9 @@ class FrozenStages:
 
     def __init__(self, network: Network, recipe: Recipe, cache: ArrayCache | None) -> None:
         self._network, self._recipe, self._cache = network, recipe, cache
-        body = network.model.backbone.body
-        frozen = [*(p for p in body.parameters() if not p.requires_grad), *body.buffers()]
+        trained = STAGES_FROM_THE_TOP[: recipe.trainable_layers]
+        body = network.model.backbone.body.state_dict()
+        frozen = [tensor for name, tensor in body.items() if not name.startswith(trained)]
         weights = [digest_of(tensor.numpy().tobytes()) for tensor in frozen]
         machine = torch.__version__, torch.get_num_threads(), str(network.dtype)
         self._maker = fingerprint([weights, machine, recipe.finest_level])

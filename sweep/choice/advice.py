@@ -1,20 +1,22 @@
-"""What to do, given the verdict, and the sweep that would sharpen it."""
+"""What to do, given the verdict, in words for someone who has not read the method."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from statistics import fmean
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from blur.measures import LAPLACIAN, MOTION
+from blur.measures import LAPLACIAN
+from blur.support.console import counted
+from blur.support.values import grouped
 from detector.data.dataset import Dataset
-from detector.recipe import PRESETS, Preset
-from sweep.choice.verdict import LEAST_AP, LEAST_BOXES, LEAST_UNITS, Lack, Verdict
-from sweep.options import MAX_SEEDS, SHARES, Sweep
-from sweep.trials.results import Threshold, TrialResult
+from sweep.choice.held_out import LEAST_BOXES, LEAST_UNITS
+from sweep.choice.judging import LEAST_AP
+from sweep.choice.verdict import Lack, Verdict
+from sweep.choice.winner import winning_cells
+from sweep.trials.results import Cell, Threshold, TrialResult
 
 Action = Literal["drop", "augment", "restore", "keep_all", "undecided"]
-_ACTIONS: dict[str, Action] = {"filtered": "drop", "augmented": "augment", "restored": "restore"}
 # Below this share of the validation frames, neighbours in training are only where a video was cut.
 _WORRYING_LEAK = 0.1
 WHY_UNTESTED: dict[Lack, str] = {
@@ -22,10 +24,19 @@ WHY_UNTESTED: dict[Lack, str] = {
     "filtering": "no threshold in the grid drops a frame",
     "finished": "every candidate was stopped early",
     "seeds": "one training at each threshold cannot tell a gain from chance",
-    "validation": f"the validation frames show fewer than {LEAST_UNITS} separate scenes or groups",
-    "boxes": f"the validation frames hold fewer than {LEAST_BOXES} boxes",
+    "validation": f"the held-out frames show fewer than {LEAST_UNITS} separate scenes or groups",
+    "boxes": f"the held-out frames hold fewer than {LEAST_BOXES} boxes",
     "learning": f"the detectors learnt next to nothing (below {LEAST_AP} of 100 points)",
 }
+
+
+class Outlook(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The most that the next sweep would cost, and what it would give."""
+
+    sentence: str
+    trainings: int = 0
+    seconds: int = 0
+    half_width: float | None = None
 
 
 class Advice(Struct, frozen=True):
@@ -35,6 +46,13 @@ class Advice(Struct, frozen=True):
     """The cut, if the action is `drop`, and otherwise 0."""
     sentence: str
     next: str | None
+    outlook: Outlook | None = None
+    tried: list[str] = []
+    """A line on each measure and remedy."""
+
+    @property
+    def headline(self) -> str:
+        return f"{self.sentence.partition('. ')[0]}."
 
 
 class Evidence(NamedTuple):
@@ -45,37 +63,30 @@ class Evidence(NamedTuple):
     """Validation frames whose video or group is also trained on."""
     model: str
     """What was trained, in words."""
-    astray: Sequence[str] = ()
+    confounders: Sequence[str] = ()
     """What the Laplacian follows here other than blur."""
 
+    @property
+    def is_leaky(self) -> bool:
+        return self.leaked >= _WORRYING_LEAK * len(self.dataset.splits["val"])
 
-def advise(evidence: Evidence, sweep: Sweep | None, preset: Preset) -> Advice:
-    """Without the `sweep`, there is no command to give."""
-    verdict, val = evidence.verdict, len(evidence.dataset.splits["val"])
+
+class _Change(NamedTuple):
+    action: Action
+    order: str
+    name: str
+    phrase: str
+
+
+def advise(evidence: Evidence, command: str | None, outlook: Outlook | None) -> Advice:
+    verdict = evidence.verdict
     action: Action = "undecided" if verdict.lacks else "keep_all"
-    sentences = [_what_to_do(evidence), f"This holds for {evidence.model}."]
-    if verdict.lacks:
-        sentences[1] = f"The sweep trained {evidence.model}."
-    is_leaky = evidence.leaked >= _WORRYING_LEAK * val
-    if is_leaky:
-        sentences.append(
-            f"Take care: {evidence.leaked:,} of the {val:,} validation frames come "
-            "from a video or group that is also trained on, which flatters every score. "
-            "--resplit mends that."
-        )
-    elif verdict.lacks in ("validation", "boxes") or _is_limited_by_validation(verdict):
-        sentences.append("More labelled validation frames, from other scenes, would help most.")
-    if evidence.astray:
-        sentences.append(
-            f"On these frames the blur score also follows {' and '.join(evidence.astray)}, so a "
-            "cut by the motion score may do better."
-        )
-    sharper = sweep and _sharper(evidence, sweep, is_leaky)
-    command = sharper.command(preset, "blursweep run") if sharper and sharper != sweep else None
-    measure, bt = verdict.measure or evidence.trials[0].measure, 0.0
-    if verdict.finding == "helps" and verdict.leader:
-        action, bt = _ACTIONS[verdict.leader.kind], verdict.leader.bt
-    return Advice(action, measure, bt or 0, " ".join(sentences), command)
+    bt: Threshold = 0
+    if verdict.finding == "helps":
+        action, bt = _leaders_change(evidence).action, verdict.bt or 0
+    measure = verdict.measure or evidence.trials[0].measure
+    sentence = " ".join([_what_to_do(evidence), *_caveats(evidence)])
+    return Advice(action, measure, bt, sentence, command, outlook, list(_tried(evidence)))
 
 
 def _what_to_do(evidence: Evidence) -> str:
@@ -83,23 +94,55 @@ def _what_to_do(evidence: Evidence) -> str:
     if verdict.lacks or not verdict.interval or verdict.gain is None:
         why = WHY_UNTESTED[verdict.lacks or "seeds"]
         return f"Keep all of your frames for now. This sweep cannot tell if a change helps: {why}."
-    (order, change), (low, high) = _leaders_change(evidence), verdict.interval
-    size = f"{abs(verdict.gain):.1f} points of 100"
+    change, (low, high) = _leaders_change(evidence), verdict.interval
+    scale = "of 100"
+    if verdict.baseline_ap is not None:
+        scale += f", where keeping every frame scores {verdict.baseline_ap:.1f}"
     if verdict.finding == "helps":
         return (
-            f"{order}. That made the detector more accurate by {size}, and the true gain very "
-            f"likely lies between {_points(low)} and {_points(high)}."
+            f"{change.order}. That made the detector more accurate by {verdict.gain:.1f} points "
+            f"{scale}. The true gain very likely lies between {_points(low)} and {_points(high)}."
         )
     if verdict.finding == "hurts":
         return (
-            f"Keep all of your frames. Even the best change, {change}, made the detector "
-            f"less accurate by {size}, which is more than chance."
+            f"Keep all of your frames: {change.name} does harm. Even the best change, "
+            f"{change.phrase}, made the detector less accurate by {-verdict.gain:.1f} points "
+            f"{scale}. The true loss very likely lies between {_points(high)} and {_points(low)}."
         )
-    return (
-        f"Keep all of your frames. The most promising change, {change}, made no clear "
-        f"difference to the detector. Its effect very likely lies between a loss of {_points(low)} "
-        f"and a gain of {_points(high)} points of accuracy, out of 100."
+    headline = (
+        f"Keep all of your frames: {change.name} gains at most {_points(high)} points."
+        if verdict.settled
+        else f"This sweep could not tell whether {change.name} helps. Keep all frames for now."
     )
+    return (
+        f"{headline} The effect of the most promising change, {change.phrase}, very likely lies "
+        f"between a loss of {_points(low)} and a gain of {_points(high)} points {scale}."
+    )
+
+
+def _caveats(evidence: Evidence) -> Iterator[str]:
+    verdict, folds = evidence.verdict, evidence.verdict.folds
+    if folds and folds.overruled:
+        yield (
+            f"The gain is {folds.on_validation:+.1f} on validation and {folds.on_folds:+.1f} on "
+            "held-out training frames. That is too far apart for chance, so the two splits differ "
+            "in their labels or their frames, and validation alone decides."
+        )
+    yield f"{'The sweep trained' if verdict.lacks else 'This holds for'} {evidence.model}."
+    is_limited_by_frames = not verdict.settled and (verdict.from_validation or 0) > 0.5
+    if evidence.is_leaky:
+        yield (
+            f"Take care: {evidence.leaked:,} of the {len(evidence.dataset.splits['val']):,} "
+            "validation frames come from a video or group that is also trained on, which flatters "
+            "their AP. --resplit mends that."
+        )
+    elif verdict.lacks in ("validation", "boxes") or is_limited_by_frames:
+        yield "More labelled frames, from other scenes, would help most."
+    if evidence.confounders:
+        yield (
+            f"On these frames the blur score also follows {' and '.join(evidence.confounders)}, "
+            "so a cut by the motion score may do better."
+        )
 
 
 def _points(size: float) -> str:
@@ -107,55 +150,43 @@ def _points(size: float) -> str:
     return f"{abs(size):.{2 if abs(size) < 0.1 else 1}f}"
 
 
-def _leaders_change(evidence: Evidence) -> tuple[str, str]:
-    """As an order, and as a phrase."""
+def _leaders_change(evidence: Evidence) -> _Change:
     leader = evidence.verdict.leader
     trial = next(t for t in evidence.trials if t.identity.in_any_recipe == leader)
     if trial.arm == "augmented":
         trails = f"with trails of up to {trial.shake:.1%} of a frame's shorter side"
         order = f"Keep all of your frames, and blur half of them at random while training, {trails}"
-        return order, "blurring frames at random while training"
+        return _Change("augment", order, "random blur", "blurring frames at random while training")
     if trial.arm == "restored":
         order = "Restore all of your frames with the tool that you tried, and every new frame too"
-        return order, "using the restored frames"
+        return _Change("restore", order, "restoring", "using the restored frames")
     full = len(evidence.dataset.splits["train"])
     count = f"{full - trial.train_images:,} of {full:,} training frames"
     if trial.measure == LAPLACIAN:
-        cut, score = f"the blurriest {count}", "blur score"
-        return f"Drop {cut}: those with a {score} below {trial.bt}", f"dropping {cut}"
-    those = f"whose {trial.measure} score is below {trial.bt}"
-    return f"Drop the {count} {those}", f"dropping the {count} {those}"
+        order = f"Drop the blurriest {count}: those with a blur score below {trial.bt}"
+        return _Change("drop", order, "dropping", f"dropping the blurriest {count}")
+    those = f"the {count} whose {trial.measure} score is below {trial.bt}"
+    return _Change("drop", f"Drop {those}", "dropping", f"dropping {those}")
 
 
-def _is_limited_by_validation(verdict: Verdict) -> bool:
-    return verdict.finding == "no_clear_effect" and (verdict.from_validation or 0) > 0.5
+def _tried(evidence: Evidence) -> Iterator[str]:
+    verdict, cells = evidence.verdict, [c for c in winning_cells(evidence.trials) if c.aps]
+    if not (baseline := next((cell for cell in cells if cell.first.role == "baseline"), None)):
+        return
+    candidates = (cell for cell in cells if cell.first.role == "candidate")
+    for same in grouped(candidates, lambda cell: (cell.first.arm, cell.first.measure)).values():
+        cell = max(same, key=_screening_ap)
+        identity = cell.first.identity.in_any_recipe
+        share = 1 - cell.first.train_images / baseline.first.train_images
+        cut = f"{identity.measure}, at its best with {share:.0%} dropped (BT={identity.bt})"
+        name = identity.kind if identity.is_remedy else cut
+        if identity == verdict.leader and verdict.interval:
+            low, high = verdict.interval
+            yield f"{name}: {verdict.gain:+.1f} points, between {low:+.1f} and {high:+.1f}."
+        else:
+            gain, seeds = _screening_ap(cell) - _screening_ap(baseline), len(cell.screening)
+            yield f"{name}: {gain:+.1f} points with {counted(seeds, 'seed')}, which may be chance."
 
 
-def _sharper(evidence: Evidence, sweep: Sweep, is_leaky: bool) -> Sweep:
-    if sweep.seeds == 1:
-        sweep = replace(sweep, seeds="auto")
-    if is_leaky and not sweep.dataset.resplit:
-        return replace(sweep, dataset=replace(sweep.dataset, resplit=True))
-    match evidence.verdict.lacks or evidence.verdict.finding:
-        case "unfiltered":
-            return replace(sweep, grid=f"0,{sweep.grid}")
-        case "filtering":
-            return replace(sweep, grid=SHARES)
-        case "finished":
-            return replace(sweep, early_stop=False)
-        case "learning":  # another recipe, and so another folder
-            steps = max(
-                PRESETS["quick"].steps or 0, 4 * max(trial.steps for trial in evidence.trials)
-            )
-            return replace(sweep, recipe=replace(sweep.recipe, steps=steps, epochs=None), out=None)
-        case _ if evidence.astray:
-            return replace(
-                sweep,
-                measure=(*sweep.measure, MOTION),
-                grid=sweep.grid if "%" in sweep.grid else SHARES,
-            )
-        case "no_clear_effect" if sweep.seeds == "auto":
-            return replace(sweep, fresh_seeds=min(2 * sweep.fresh_seeds, MAX_SEEDS))
-        case "no_clear_effect":
-            return replace(sweep, seeds=min(2 * int(sweep.seeds), MAX_SEEDS))
-    return sweep
+def _screening_ap(cell: Cell) -> float:
+    return fmean(trial.val["ap"] for trial in cell.screening if trial.val)

@@ -1,11 +1,8 @@
-"""An interval for a gain in AP that covers the seeds, the validation set and the picking.
-
-docs/method.md gives the reasoning.
-"""
+"""A confidence interval for a gain in AP. docs/method.md gives the reasoning."""
 
 import math
-from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,77 +10,98 @@ from numpy.typing import NDArray
 from scipy.optimize import brentq
 from scipy.special import chdtri, ndtr, stdtrit
 
-RESAMPLES = 1000
-# Picking the best biases a gain upwards, so the lower end gets more of the 5% and all of the
-# correction. The upper end then misses so rarely that the two stay within 5% together.
-_LOWER_TAIL = 0.04
-_PLAIN_TAIL = 0.025
-_AS_GOOD_AS_INFINITE = 1e6
+Draws = NDArray[np.float64]
+"""Along the last axis: the observed value, and then one for each resample. NaN with no box."""
 
-Values = NDArray[np.float64]
+TAIL = 0.025
+_POOLING_PASSES = 4
+_TINY = 1e-9
 
 
-class Variance(NamedTuple):
-    value: float
+class Spread(NamedTuple):
+    """How much the AP of one training varies from seed to seed, on some frames."""
+
+    variance: float
+    frame_noise: float
+    """The part of it that those very frames explain, by the bootstrap."""
     degrees: float
     """Of freedom."""
 
 
-class Estimate(NamedTuple):
-    gain: float
-    low: float
-    high: float
-    from_validation: float
-    """The validation set's share of the variance."""
+class Noise(NamedTuple):
+    """The variance of a gain, by where it comes from."""
+
+    frames: float
+    """The frames happen to suit one arm. Only more frames remove this."""
+    frames_by_seed: float
+    """They happen to suit one training. This is for one repeat."""
+    frame_degrees: float
+    luck: Spread
+    """What is left of a training's variance once its `frame_noise` is taken off."""
+
+    def variance(self, repeats: int) -> float:
+        luck = self.luck.variance - self.luck.frame_noise
+        return self.frames + (self.frames_by_seed + 2 * luck) / repeats
+
+    def degrees(self, repeats: int) -> float:
+        """Of freedom, by Satterthwaite's rule."""
+        of_seeds = min(1, 2 * self.luck.variance / repeats / (self.variance(repeats) + _TINY))
+        return 1 / (of_seeds**2 / self.luck.degrees + (1 - of_seeds) ** 2 / self.frame_degrees)
+
+    def half_width(self, repeats: int, seed_tail: float = TAIL) -> float:
+        """Only the seeds are drawn anew at each look, so only their part gets the `seed_tail`."""
+        plain, strict = stdtrit(self.degrees(repeats), [TAIL, seed_tail])
+        return math.hypot(
+            plain * math.sqrt(self.frames), strict * math.sqrt(self.variance(repeats) - self.frames)
+        )
 
 
-def resampling_weights(units: Sequence[Hashable]) -> NDArray[np.int32]:
-    """How often each frame is drawn in each resample, when a unit's frames are drawn together."""
-    numbers = {unit: number for number, unit in enumerate(dict.fromkeys(units))}
-    count = len(numbers)
-    draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
-    return draws.astype(np.int32)[:, [numbers[unit] for unit in units]]
+def observed_mean(repeats: Draws) -> float:
+    return float(repeats[:, 0].mean())
 
 
-def effective_count(units: Sequence[Hashable]) -> float:
-    """Kish's: how many units of equal size would say as much as these frames' do."""
-    return len(units) ** 2 / sum(size**2 for size in Counter(units).values())
+def bootstrap_variance(repeats: Draws) -> float:
+    """Of their mean."""
+    return float(_centred(repeats).mean(axis=0).var())
 
 
-def seed_variance(arms: Sequence[Sequence[float]]) -> Variance:
-    """Of one training's AP, pooled over `arms` that each hold their seeds' APs."""
-    degrees = sum(len(arm) - 1 for arm in arms)
-    return Variance(sum(len(arm) * float(np.var(arm)) for arm in arms) / degrees, degrees)
+def spread_of(repeats: Draws, *, scale: float = 1) -> Spread:
+    """`scale` is 1/2 for sums or differences of two trainings."""
+    frame_noise = _centred(repeats).var(axis=0, ddof=1).mean()
+    return Spread(scale * repeats[:, 0].var(ddof=1), scale * frame_noise, len(repeats) - 1)
 
 
-def validation_variance(resampled_gains: Values, units: float) -> Variance:
-    """Of a gain, from its values on resamples of so many `units`."""
-    usable = resampled_gains[np.isfinite(resampled_gains)]
-    return Variance(float(usable.var()) * units / (units - 1), units - 1)
+def pooled_luck(spreads: Sequence[Spread]) -> Spread:
+    """As in a random-effects meta-analysis: the less noisy frames have more say."""
+    variances, noises, degrees = np.array(spreads).T
+    luck = 0.0
+    for _ in range(_POOLING_PASSES):
+        weights = degrees / (luck + noises + _TINY) ** 2
+        luck = max(0.0, float(np.average(variances - noises, weights=weights)))
+    typical = luck + np.average(noises, weights=weights) + _TINY
+    satterthwaite = max(weights.sum() * typical**2, degrees.min())
+    least = float(noises.min())
+    return Spread(luck + least, least, float(min(satterthwaite, degrees.sum())))
 
 
-def estimate(
-    gain: float,
-    *,
-    seeds: int,
-    between_seeds: Variance,
-    validation: Variance,
-    best_of: int = 1,
-    recipes: int = 1,
-) -> Estimate:
-    """The 95% interval of a difference of two means, which was the best of `best_of`."""
-    parts = [Variance(2 * between_seeds.value / seeds, between_seeds.degrees), validation]
-    total = sum(part.value for part in parts)
-    if total == 0:
-        return Estimate(gain, gain, gain, 0)
-    degrees = 1 / sum((part.value / total) ** 2 / part.degrees for part in parts)  # Satterthwaite
-    degrees = min(degrees, _AS_GOOD_AS_INFINITE)
-    plain = float(stdtrit(degrees, 1 - _PLAIN_TAIL))
-    picked = max(plain, dunnett_bound(best_of, degrees, _LOWER_TAIL / recipes))
-    error = math.sqrt(total)
-    return Estimate(gain, gain - picked * error, gain + plain * error, validation.value / total)
+def noise_of(gains: Draws, same_frames: Sequence[Draws], luck: Spread, units: float) -> Noise:
+    """Repeats that were scored on the `same_frames` show how much of the frames' noise persists."""
+    groups = [group for group in same_frames if len(group) > 1]
+    whole = sum(_centred(group).var(axis=1).mean() for group in groups)
+    by_seed = sum(spread_of(group).frame_noise for group in groups)
+    share_by_seed = min(1, by_seed / whole) if whole > _TINY else 1
+    frames_by_seed = float(share_by_seed * _centred(gains).var(axis=1).mean())
+    frames = max(0.0, bootstrap_variance(gains) - frames_by_seed / len(gains))
+    return Noise(frames, frames_by_seed, max(units - 1, 2), luck)
 
 
+def picking_allowance(variance: float, degrees: float, best_of: int, recipes: int) -> float:
+    """How far to lower the lower end, where the leader was picked on noise of this `variance`."""
+    excess = dunnett_bound(best_of, degrees, TAIL / recipes) + stdtrit(degrees, TAIL)
+    return max(0.0, float(excess)) * math.sqrt(variance) if best_of * recipes > 1 else 0.0
+
+
+@lru_cache
 def dunnett_bound(comparisons: int, degrees: float, tail: float) -> float:
     """What the largest of several t statistics against one baseline exceeds with chance `tail`."""
     baseline, weights = np.polynomial.hermite_e.hermegauss(24)
@@ -96,3 +114,9 @@ def dunnett_bound(comparisons: int, degrees: float, tail: float) -> float:
         return float(1 - np.average(all_below @ weights / weights.sum(), weights=even) - tail)
 
     return float(brentq(excess, 0, 1e7, rtol=1e-6))
+
+
+def _centred(repeats: Draws) -> Draws:
+    """The resamples in which every repeat has a box, each less its repeat's mean."""
+    resamples = repeats[:, 1:][:, np.isfinite(repeats[:, 1:]).all(axis=0)]
+    return resamples - resamples.mean(axis=1, keepdims=True)

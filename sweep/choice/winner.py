@@ -1,9 +1,10 @@
-"""The paper's rule, and the arms that go on from a screening."""
+"""The paper's rule, the arms that go on from a screening, and the model that is saved."""
 
 from collections.abc import Sequence
 
+from sweep.choice.verdict import Verdict
 from sweep.plan import Identity
-from sweep.trials.results import Cell
+from sweep.trials.results import Cell, TrialResult, cells_of
 
 
 def choose_winner(cells: Sequence[Cell]) -> Cell:
@@ -13,14 +14,22 @@ def choose_winner(cells: Sequence[Cell]) -> Cell:
     """
     finished = (cell for cell in cells if cell.aps and cell.first.role != "control")
     return max(
-        finished, key=lambda c: (len(c.aps), c.mean, c.first.role == "baseline", -c.first.bt)
+        finished, key=lambda c: (bool(c.fresh), c.mean, c.first.role == "baseline", -c.first.bt)
     )
 
 
-def finalists(cells: Sequence[Cell]) -> list[Identity]:
+def winning_cells(trials: Sequence[TrialResult]) -> list[Cell]:
+    """Those of the recipe that won the first round, or before there is one, of the first."""
+    screened = cells_of(trial for trial in trials if not trial.fresh)
+    has_winner = any(cell.aps and cell.first.role != "control" for cell in screened)
+    recipe = choose_winner(screened).first.varied if has_winner else trials[0].varied
+    return cells_of(trial for trial in trials if trial.varied == recipe)
+
+
+def finalists(trials: Sequence[TrialResult]) -> list[Identity]:
     """The baseline and the leading candidate of the winning recipe, and that one's control."""
-    recipe = choose_winner(cells).first.varied
-    finished = [cell for cell in cells if cell.aps and cell.first.varied == recipe]
+    cells = winning_cells([trial for trial in trials if not trial.fresh])
+    finished = [cell for cell in cells if cell.aps]
     baselines = [cell for cell in finished if cell.first.role == "baseline"]
     candidates = [cell for cell in finished if cell.first.role == "candidate"]
     if not baselines or not candidates:
@@ -28,3 +37,13 @@ def finalists(cells: Sequence[Cell]) -> list[Identity]:
     leader = choose_winner(candidates)
     controls = (cell for cell in finished if cell.is_control_of(leader))
     return [cell.first.identity for cell in (baselines[0], leader, *controls)]
+
+
+def choose_saved(trials: Sequence[TrialResult], verdict: Verdict) -> Cell:
+    """The arm that a tested verdict advises, and otherwise the winner."""
+    cells = cells_of(trials)
+    if verdict.lacks:
+        return choose_winner(cells)
+    baseline, leader, *_ = finalists(trials)
+    advised = leader if verdict.finding == "helps" else baseline
+    return next(cell for cell in cells if cell.first.identity == advised)

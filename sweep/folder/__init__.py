@@ -18,15 +18,23 @@ from detector.data.readers import RUN_MARKER
 from detector.serve.model_folder import CONFIG_FILE, WEIGHTS_FILE
 from sweep.folder.records import TRIALS, Records
 from sweep.folder.store import Store
-from sweep.plan import Plan
+from sweep.plan import Plan, Trial
+from sweep.plan.folds import ScoredFrames
 from sweep.scores import Scores
 
-FORMAT = 2
+FORMAT = 3
 RESULT, REPORT, MODEL, DATABASE = "result.json", "report.html", "model", "mlflow.db"
+WINNER = "winner"
 _FAILED, _ANNOTATIONS, _SELECTIONS, _EARLIER = "failed.json", "annotations", "selections", "earlier"
-OWN_NAMES = {RESULT, REPORT, MODEL, TRIALS, _FAILED, _ANNOTATIONS, _SELECTIONS, _EARLIER}
+OWN_NAMES = {
+    **dict.fromkeys(
+        [RESULT, REPORT, MODEL, TRIALS, _FAILED, _ANNOTATIONS, _SELECTIONS, _EARLIER], 1
+    ),
+    WINNER: 3,
+}
+"""Each with the format from which on a run folder owns it."""
 _RESTORED, _SCORES = f"{_ANNOTATIONS}/restored", f"{_ANNOTATIONS}/scores.json"
-_MODEL_FILES = [f"{MODEL}/{WEIGHTS_FILE}", f"{MODEL}/{CONFIG_FILE}"]
+_MODEL_FILES = [f"{model}/{n}" for model in (MODEL, WINNER) for n in (WEIGHTS_FILE, CONFIG_FILE)]
 # In the order of writing: whoever finds a result finds all that belongs to it.
 _OUTPUTS = [
     *(f"{folder}/{split}.json" for folder in (_ANNOTATIONS, _RESTORED) for split in SPLITS),
@@ -57,8 +65,11 @@ class RunFolder:
     def path(self) -> Path:
         return Path(str(self.store))
 
-    def records(self, key: str, dataset: Dataset) -> Records:
-        return Records(self.store, key, dataset)
+    def records(self, key: str, dataset: Dataset, scored: ScoredFrames | None = None) -> Records:
+        return Records(self.store, key, dataset, scored)
+
+    def records_of(self, trial: Trial) -> Records:
+        return self.records(trial.key, trial.arm.dataset, trial.scored)
 
     def save_selection(self, frames: Frames) -> str:
         """Store which frames an arm trains on, and return the file's name."""
@@ -114,7 +125,8 @@ class RunFolder:
                 say(f"This replaces an earlier result, which is kept with its model in {kept}.")
                 if RESULT in changed:
                     self.store.delete(RESULT)
-            for name in (_FAILED, *(old.keys() - files.keys())):
+            still_true = {REPORT} if finding == old_finding else set()
+            for name in (_FAILED, *(old.keys() - files.keys() - still_true)):
                 self.store.delete(name)
 
     def copy_selections_to(self, other: "RunFolder") -> None:
@@ -149,15 +161,13 @@ class RunFolder:
                 self.store.delete(name)
 
 
-def output_files(
-    result: bytes, plan: Plan, scored: Sequence[Scores], model: Files, report: str | None
-) -> Files:
-    files = {_SCORES: to_json(scored)}
+def output_files(result: bytes, plan: Plan, scored: Sequence[Scores]) -> dict[str, bytes]:
+    """All but the models and the report."""
+    files = {RESULT: result, _SCORES: to_json(scored)}
     for folder, dataset in ((_ANNOTATIONS, plan.dataset), (_RESTORED, plan.restored)):
         if dataset:
             files |= {f"{folder}/{name}": data for name, data in annotation_files(dataset).items()}
-    files |= {f"{MODEL}/{name}": data for name, data in model.items()}
-    return files | {RESULT: result} | ({REPORT: report.encode()} if report else {})
+    return files
 
 
 def without_pictures(page: str) -> str:
@@ -175,7 +185,8 @@ def _finding(files: Files) -> str | None:
         return None
     try:
         trials = [[t.get(key) for key in ("bt", "training", "val")] for t in result["trials"]]
-        return fingerprint([model, trials, result["dataset"]["fingerprint"]])[:8]
+        verdict = [result["verdict"].get(key) for key in ("finding", "settled", "gain", "interval")]
+        return fingerprint([model, trials, verdict, result["dataset"]["fingerprint"]])[:8]
     except (KeyError, TypeError, AttributeError):  # a damaged result is kept too
         return fingerprint(model)[:8]
 

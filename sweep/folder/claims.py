@@ -65,10 +65,13 @@ class Folders(NamedTuple):
 def claim(path: Path, sweep: Sweep, checked: Checked, plan: Plan) -> Iterator[Folders]:
     """Hold a run folder for one sweep, unless it is another's. A dry run only looks."""
     folder = RunFolder.at(Store(str(path)))
-    if not read_marker(folder) and not any(path.glob(f"{TRIALS}/*/training.json")):
+    marker, has_trials = read_marker(folder), any(path.glob(f"{TRIALS}/*/training.json"))
+    held_since = marker.format if marker else FORMAT if has_trials else 0
+    if not held_since:
         checked.refuse_inside(path, "--out")
-        if path.exists() and (not path.is_dir() or OWN_NAMES & set(os.listdir(path))):
-            raise InputError(f"{path} holds files that a run would overwrite. Give another --out.")
+    taken = (name for name, since in OWN_NAMES.items() if since > held_since)
+    if path.is_file() or any(os.path.lexists(path / name) for name in taken):
+        raise InputError(f"{path} holds files that a run would overwrite. Give another --out.")
     if sweep.dry_run:
         _next_marker(folder, checked, plan)
         yield Folders(folder, folder)
@@ -102,7 +105,7 @@ def _next_marker(folder: RunFolder, checked: Checked, plan: Plan) -> Marker:
         recipe=recipe_identity(plan.recipes),
         training_version=TRAINING_VERSION,
         number_types=sorted({str(trial.training.number_type) for trial in plan.trials}),
-        plan=fingerprint([plan.dataset.fingerprint, [trial.key for trial in plan.first_stage]]),
+        plan=fingerprint([plan.dataset.fingerprint, [trial.key for trial in plan.trials]]),
         path=os.path.realpath(path),
         inode=path.stat().st_ino if path.exists() else 0,
         copies=was.copies if was else [],
@@ -194,6 +197,8 @@ def _why_anew(was: Marker, now: Marker) -> str | None:
         return "by another version of the training code"
     if set(was.number_types).isdisjoint(now.number_types):
         return f"in {' and '.join(was.number_types)}, and not in {' or '.join(now.number_types)}"
+    if changes := _recipe_changes(was, now):
+        return f"by an earlier release, with another recipe ({changes})"
     return None
 
 
@@ -205,12 +210,16 @@ def _other(was: Marker, now: Marker, plan: Plan) -> str | None:
             f"the dataset {was.data}, and {now.data} holds only {shared:.0%} of its images. "
             "Give another --out."
         )
-    if was.training_version != now.training_version:  # its presets may have differed too
-        return None
-    changes = "; ".join(
+    if (was.format, was.training_version) != (now.format, now.training_version):
+        return None  # its presets may have differed too
+    changes = _recipe_changes(was, now)
+    remedy = "Give another --out, or compare recipes in one run with --vary."
+    return f"another recipe ({changes}). {remedy}" if changes else None
+
+
+def _recipe_changes(was: Marker, now: Marker) -> str:
+    return "; ".join(
         f"{name} {was.recipe.get(name, 'unset')} there, {now.recipe.get(name, 'unset')} here"
         for name in was.recipe | now.recipe
         if was.recipe.get(name) != now.recipe.get(name)
     )
-    remedy = "Give another --out, or compare recipes in one run with --vary."
-    return f"another recipe ({changes}). {remedy}" if changes else None

@@ -12,6 +12,7 @@ from detector.metrics.matches import Matches
 from detector.model.detection import CocoResult
 from detector.train.training import Checkpoint, History
 from sweep.folder.store import Store
+from sweep.plan.folds import ScoredFrames
 
 Value = TypeVar("Value")
 TRIALS = "trials"
@@ -25,8 +26,12 @@ _CHECKPOINTS_KEPT = 2
 class Records:
     """Evaluations are filed under the split's fingerprint, so new labels never get old figures."""
 
-    def __init__(self, run: Store, key: str, dataset: Dataset) -> None:
+    def __init__(
+        self, run: Store, key: str, dataset: Dataset, scored: ScoredFrames | None = None
+    ) -> None:
+        """`scored` is given if the training holds out a fold. That is done with its validation."""
         self._key, self._splits = key, dataset.split_fingerprints
+        self._fold_file = f"fold-{scored.fingerprint}{_MATCHES}" if scored else ""
         self._store = run.under(f"{TRIALS}/{key}")
         self._checkpoints = self._store.under("checkpoints")
 
@@ -34,7 +39,7 @@ class Records:
         return self._store.has(_HISTORY) and self._store.has(_WEIGHTS)
 
     def is_done(self, split: Split) -> bool:
-        return self.is_trained() and all(self._store.has(self._file(split, e)) for e in _EVALUATION)
+        return self.is_trained() and all(map(self._store.has, self._files(split)))
 
     def steps_done(self, *, of: int) -> int:
         """Without reading the checkpoints, which may yet prove damaged."""
@@ -60,6 +65,10 @@ class Records:
     def matches(self, split: Split) -> Matches:
         return self._read(self._file(split, _MATCHES), Matches.from_bytes)
 
+    def held_out_matches(self) -> Matches:
+        """On the validation split, which is followed by the fold if there is one."""
+        return self._read(self._fold_file or self._file("val", _MATCHES), Matches.from_bytes)
+
     def predictions(self, split: Split) -> list[CocoResult]:
         name = self._file(split, _PREDICTIONS)
         return self._read(name, lambda data: from_json(data, list[CocoResult]))
@@ -78,6 +87,9 @@ class Records:
         for ending, data in zip(_EVALUATION, contents, strict=True):
             self._store.write(self._file(split, ending), data)
 
+    def save_fold(self, matches: Matches) -> None:
+        self._store.write(self._fold_file, matches.to_bytes())
+
     def discard_damaged(self, split: Split) -> None:
         """Count a training or its evaluation as not done, if its files are not as they were."""
         try:
@@ -88,9 +100,11 @@ class Records:
         try:
             if self.is_done(split):
                 self.metrics(split), self.matches(split), self.predictions(split)
+                if self._fold_file:
+                    self.held_out_matches()
         except Damaged:
-            for ending in reversed(_EVALUATION):
-                self._store.delete(self._file(split, ending))
+            for name in reversed(self._files(split)):
+                self._store.delete(name)
 
     def copy_to(self, other: "Records") -> None:
         """Give `other` the finished files that it lacks."""
@@ -134,6 +148,10 @@ class Records:
         self._store.write(_HISTORY, history)
         for name in self._checkpoints.names():
             self._checkpoints.delete(name)
+
+    def _files(self, split: Split) -> list[str]:
+        of_fold = [self._fold_file] if self._fold_file else []
+        return [*of_fold, *(self._file(split, ending) for ending in _EVALUATION)]
 
     def _file(self, split: Split, ending: str) -> str:
         return f"{split}-{self._splits[split]}{ending}"

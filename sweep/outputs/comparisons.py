@@ -6,8 +6,9 @@ from msgspec import structs
 
 from blur.measures import LAPLACIAN
 from blur.support.values import grouped
+from sweep.choice.winner import winning_cells
 from sweep.outputs.result import Result
-from sweep.trials.results import Cell, TrialResult, cells_of
+from sweep.trials.results import Cell, TrialResult
 
 
 class Comparison(NamedTuple):
@@ -30,14 +31,8 @@ class Comparison(NamedTuple):
         return trial.arm if trial.identity.is_remedy else "unchanged"
 
 
-def winning_cells(result: Result) -> list[Cell]:
-    """Those of the winning recipe, or before there is one, of the first."""
-    varied = (result.best or result.trials[0]).varied
-    return cells_of(trial for trial in result.trials if trial.varied == varied)
-
-
 def comparisons(result: Result) -> list[Comparison]:
-    cells = winning_cells(result)
+    cells = winning_cells(result.trials)
     baseline = [cell for cell in cells if cell.first.role == "baseline"][:1]
 
     def with_all_seeds(cell: Cell) -> Cell:

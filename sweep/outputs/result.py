@@ -5,23 +5,22 @@ from collections.abc import Iterable, Sequence
 from importlib import metadata
 from typing import Any
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 import blur
 from blur.support.values import grouped
 from detector.data.dataset import Dataset
 from detector.data.loading import Checked
 from detector.recipe import Preset
-from sweep.choice.advice import Advice, Evidence, advise
+from sweep.choice.advice import Advice
 from sweep.choice.verdict import Verdict
-from sweep.final_test import Best, Skipping
+from sweep.final_test import Skipping, TestedModel
 from sweep.folder import FORMAT
 from sweep.options import Budget, Sweep
-from sweep.outputs.sentences import model_words, setting, verdict_sentence
 from sweep.plan import Plan
 from sweep.plan.cost import Estimate
 from sweep.scores import Scores
-from sweep.scores.correlations import Correlations, astray, correlate
+from sweep.scores.correlations import Correlations, correlate
 from sweep.trials.results import TrialResult, trial_result
 
 _PROBLEMS_OF_A_KIND = 100
@@ -30,6 +29,7 @@ _LIBRARIES = (
     "torchvision",
     "opencv-python-headless",
     "numpy",
+    "pycocotools",
     "ray",
     "mlflow",
 )
@@ -64,7 +64,8 @@ class Result(Struct, frozen=True, kw_only=True):
     restored: RestoredSummary | None
     measures: Correlations
     trials: Sequence[TrialResult]
-    best: Best | None
+    best: TestedModel | None
+    saved: TestedModel | None
     best_recipe: dict[str, Any]
     verdict: Verdict | None
     skipping: Sequence[Skipping]
@@ -105,6 +106,7 @@ def planned_result(
         measures=correlate(scored, dataset.splits["train"], checked.looks),
         trials=list(map(trial_result, plan.trials)),
         best=None,
+        saved=None,
         best_recipe={},
         verdict=None,
         skipping=[],
@@ -114,23 +116,6 @@ def planned_result(
         mlflow_run_id=None,
         versions={"blursweep": blur.__version__, "python": platform.python_version()}
         | installed(_LIBRARIES),
-    )
-
-
-def concluded(result: Result, best: Best, verdict: Verdict, sweep: Sweep, plan: Plan) -> Result:
-    """With its winner, its verdict and the advice that follows."""
-    preset, dataset = result.preset, plan.dataset
-    recipe = plan.trial_of(best.identity).training.recipe.as_dict()
-    model = model_words(preset, recipe, dataset.synthetic)
-    doubts = astray(result.measures)
-    evidence = Evidence(verdict, result.trials, dataset, result.dataset.leaked, model, doubts)
-    sentence = verdict_sentence(verdict, setting(preset, recipe, best.varied, dataset.synthetic))
-    return structs.replace(
-        result,
-        advice=advise(evidence, sweep, preset),
-        best=best,
-        best_recipe=recipe,
-        verdict=structs.replace(verdict, sentence=sentence),
     )
 
 

@@ -6,7 +6,7 @@ from statistics import fmean
 from blur.support.table import Table
 from detector.data.dataset import count_rows
 from detector.metrics.coco import Metrics
-from sweep.final_test import Best
+from sweep.final_test import TestedModel
 from sweep.outputs.comparisons import Comparison
 from sweep.outputs.result import Result
 from sweep.plan import Identity
@@ -38,7 +38,8 @@ def validation_table(result: Result, comparison: Comparison) -> Table:
         columns[heading(trials[0])][label] = _means(trials, ["AP"])["AP"]
 
     for trial in (trial for cell in cells for trial in cell.trials if seeds != [1]):
-        add_row(f"AP, seed {trial.seed}", [trial])
+        is_screening = any(cell.fresh for cell in cells) and not trial.fresh
+        add_row(f"AP, seed {trial.seed}{' (screening)' * is_screening}", [trial])
     for cell in comparison.controls:
         add_row("AP, random control", cell.trials)
     arms = {cell.first.identity.in_any_recipe for cell in cells}
@@ -57,13 +58,18 @@ def measures_table(result: Result) -> Table:
     return _table(result, "What each score goes with (rank correlation; 0 is not at all)", columns)
 
 
-def winner_table(result: Result, best: Best) -> Table:
+def winner_table(result: Result, best: TestedModel, saved: TestedModel) -> Table:
+    models, title = {"": best}, f"Table 4. The winner, {best.identity.label}, seed {best.seed}"
+    if saved.model != best.model:
+        models = {"winner's ": best, "saved model's ": saved}
+        title += f", and the saved model, {saved.identity.label}"
     columns = {
-        split: {label: f"{ap:.2f}" for label, ap in _figures(metrics).items()}
-        for split, metrics in (("val", best.val), ("test", best.test))
+        whose + split: {label: f"{ap:.2f}" for label, ap in _figures(metrics).items()}
+        for whose, model in models.items()
+        for split, metrics in (("val", model.val), ("test", model.test))
         if metrics
     }
-    return _table(result, f"Table 4. The winner, {best.identity.label}, seed {best.seed}", columns)
+    return _table(result, title, columns)
 
 
 def skipping_table(result: Result, measure: str) -> Table:
@@ -76,7 +82,7 @@ def skipping_table(result: Result, measure: str) -> Table:
         for at in result.skipping
     }
     return _table(
-        result, "What skipping blurry frames would cost the winner, on validation", columns
+        result, "What skipping blurry frames would cost the saved model, on validation", columns
     )
 
 

@@ -10,8 +10,9 @@ from blur.support.table import Table
 from detector.data.problems import LEAK_KINDS, Kind
 from detector.metrics.presence import Figures
 from sweep.choice.advice import WHY_UNTESTED, Advice
-from sweep.choice.verdict import validation_lack
-from sweep.final_test import Best
+from sweep.choice.held_out import HeldOut
+from sweep.choice.judging import lack_of
+from sweep.final_test import TestedModel
 from sweep.options import SHARES
 from sweep.outputs.comparisons import comparisons
 from sweep.outputs.result import Result
@@ -25,9 +26,10 @@ from sweep.outputs.tables import (
 )
 from sweep.plan import Plan, distinct
 from sweep.plan.cost import Estimate
+from sweep.plan.folds import FOLDS
 from sweep.plan.grid import parse_grid
 from sweep.scores import Scores
-from sweep.scores.correlations import astray
+from sweep.scores.correlations import confounders
 
 _PERCENTILES = (0, 1, 5, 10, 25, 50, 75, 90, 100)
 _ALMOST_NOTHING = 0.05
@@ -61,20 +63,22 @@ def describe_plan(plan: Plan, scored: Sequence[Scores], result: Result) -> str:
     trainings = counted(len(distinct(plan.trials)), "training")
     if len(distinct(plan.trials)) < len(plan.trials):
         trainings += " (those with the same images train once)"
-    if plan.fresh_seeds:
-        seeds = len(plan.fresh_seeds)
-        trainings += f", and then {seeds} fresh seeds each for the unfiltered set and the leader"
+    if seeds := len(plan.fresh_seeds):
+        count = f"{seeds}" if seeds <= FOLDS else f"{FOLDS} to {seeds}"
+        trainings += f", and then {count} fresh seeds each for the unfiltered set and the leader"
     lines.append(f"{counted(len(plan.trials), 'trial')}, {trainings}.")
+    if plan.folds:
+        lines.append("Each fresh seed holds out a third of the training split, to be scored on.")
     lines += [_cost(result.estimate)] if result.estimate else []
     if result.preset == "paper" and result.estimate and result.estimate.trainings:
         lines.append("--preset standard trains the same model for 26 epochs, and not for 150.")
-    if lack := validation_lack(plan.dataset.splits["val"]):
+    if lack := lack_of(HeldOut(plan).frames):
         lines.append(f"This sweep will name a winner but give no verdict: {WHY_UNTESTED[lack]}.")
     return "\n\n".join([*map(str, tables), "\n".join(lines)])
 
 
 def measure_notes(result: Result) -> Iterator[str]:
-    if others := astray(result.measures):
+    if others := confounders(result.measures):
         yield (
             f"The Laplacian follows {' and '.join(others)} here, and not only blur. "
             "Try --measure laplacian motion."
@@ -104,14 +108,14 @@ def _cost(estimate: Estimate) -> str:
 
 
 def describe_outcome(result: Result) -> str:
-    assert result.best and result.verdict and result.advice
+    assert result.best and result.saved and result.verdict and result.advice
     advice = ["What to do", result.advice.sentence]
     parts = [
         "\n".join([*advice, *advice_notes(result.advice, can_skip=bool(result.skipping))]),
         "\n".join([result.verdict.sentence, *verdict_notes(result)]),
         *(str(validation_table(result, comparison)) for comparison in comparisons(result)),
-        str(winner_table(result, result.best)),
-        "\n".join(winner_notes(result, result.best)),
+        str(winner_table(result, result.best, result.saved)),
+        "\n".join([which_model_is_saved(result), *model_notes(result, result.saved)]),
     ]
     if result.skipping:
         parts.append(str(skipping_table(result, result.advice.measure)))
@@ -119,6 +123,8 @@ def describe_outcome(result: Result) -> str:
 
 
 def advice_notes(advice: Advice, *, can_skip: bool) -> Iterator[str]:
+    if len(advice.tried) > 1:
+        yield from (f"  {line}" for line in advice.tried)
     if advice.action == "restore":
         yield "`export` follows this advice, and writes the restored frames."
     elif advice.action == "drop" and can_skip:
@@ -129,14 +135,23 @@ def advice_notes(advice: Advice, *, can_skip: bool) -> Iterator[str]:
         yield "`export` and `predict --skip-blurry` follow this advice, and leave out no frame."
     if advice.next:
         yield f"To sharpen the answer: {advice.next}"
+    if advice.outlook:
+        yield advice.outlook.sentence
 
 
 def verdict_notes(result: Result) -> Iterator[str]:
     verdict = result.verdict
     assert verdict
     if verdict.interval:
-        units = "frames" if verdict.resampled == "frames" else "scenes or groups"
-        yield f"The interval allows for the seeds and the {verdict.units:,} validation {units}."
+        has_folds = verdict.folds and not verdict.folds.overruled
+        frames = f"{verdict.frames:,} {'held-out' if has_folds else 'validation'} frames"
+        units = "" if verdict.resampled == "frames" else f", in {verdict.units:,} scenes or groups"
+        yield f"The interval allows for the luck of the seeds and of the {frames}{units}."
+    if (folds := verdict.folds) and folds.on_validation is not None:
+        yield (
+            f"The gain is {folds.on_validation:+.2f} on validation, and {folds.on_folds:+.2f} on "
+            "the folds of the training split that the fresh seeds held out."
+        )
     if verdict.interval and verdict.screened:
         yield "The gain leaves out seed 0, which picked the leader and so flatters it."
     if control := verdict.over_control:
@@ -144,12 +159,26 @@ def verdict_notes(result: Result) -> Iterator[str]:
         yield f"Filtered minus control, a random subset of the same size: {lead}."
 
 
-def winner_notes(result: Result, best: Best) -> Iterator[str]:
-    presence, level = best.presence, best.presence.chosen_by
+def which_model_is_saved(result: Result) -> str:
+    best, saved = result.best, result.saved
+    assert best and saved
+    how = {"restored": "on the restored frames", "augmented": "with random blur"}.get(saved.arm)
+    has_all = saved.train_images == max(trial.train_images for trial in result.trials)
+    how = how or ("on every frame" if has_all else f"at {saved.identity.label}")
+    if saved.model == best.model:
+        return f"The saved model was trained {how}, which also had the highest validation AP."
+    return (
+        f"The saved model was trained {how}, as the advice says. {best.identity.label} had a "
+        f"higher validation AP, which is no proof that it is better; its model is in {best.model}/."
+    )
+
+
+def model_notes(result: Result, saved: TestedModel) -> Iterator[str]:
+    presence, level = saved.presence, saved.presence.chosen_by
     at = f"confidence {presence.confidence:.2f}, chosen by {level}-level F1 on validation"
-    if best.arm == "restored":
+    if saved.arm == "restored":
         yield "These figures are on restored frames, which the saved model expects."
-    if best.test is None:
+    if saved.test is None:
         yield "The dataset has no test split, so the sweep ends at the choice."
         yield f"A frame counts as present from {at}."
     elif presence.test_frames:

@@ -1,6 +1,6 @@
 """PLAN: which trainings a sweep needs. The same dataset and flags give the same plan."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -16,6 +16,7 @@ from detector.train.training import Training
 from detector.train.weights import refuse_if_held_out_was_seen
 from sweep.options import Sweep
 from sweep.plan.arms import Arm
+from sweep.plan.folds import FOLDS, Fold, ScoredFrames, make_folds
 from sweep.plan.keys import training_key
 from sweep.plan.recipes import Recipes, Varied
 
@@ -61,10 +62,18 @@ class Trial:
     arm: Arm
     varied: Varied
     training: Training
+    is_fresh: bool = False
+    """Whether it repeats a finalist of the screening, to test it."""
+    fold: Fold | None = None
+    """The training frames that it holds out, and is scored on as well as on validation."""
 
     @cached_property
     def key(self) -> str:
         return training_key(self.training)
+
+    @cached_property
+    def scored(self) -> ScoredFrames | None:
+        return self.fold.scored_in(self.arm.dataset) if self.fold else None
 
     @property
     def identity(self) -> Identity:
@@ -74,47 +83,40 @@ class Trial:
     def name(self) -> str:
         return self.identity.name(self.training.seed)
 
-    def with_seed(self, seed: int) -> "Trial":
-        training = replace(self.training, seed=seed, frames=self.arm.training_set(seed))
-        return replace(self, training=training)
-
 
 @dataclass(frozen=True)
 class Plan:
     dataset: Dataset
     recipes: Recipes
     trials: Sequence[Trial]
+    """Those of the first round."""
+    margin: float
+    """The smallest gain in AP that is worth having."""
     fresh_seeds: range = range(0)
-    """If there are any, `trials` only screen the arms, and the finalists get these seeds too."""
+    """If there are any, `trials` only screen the arms, and the finalists get up to so many."""
+    folds: Sequence[Fold] = ()
 
     @property
     def base_recipe(self) -> Recipe:
         return self.recipes.usual.on(len(self.dataset.splits["train"]))
 
-    @cached_property
-    def first_stage(self) -> Sequence[Trial]:
-        """With one recipe, the baseline is sure to be a finalist, and so need not wait."""
-        baselines = [trial for trial in self.trials if trial.arm.role == "baseline"]
-        early = baselines[:1] if len(self.recipes.variants) == 1 else []
-        return [*self.trials, *(t.with_seed(seed) for t in early for seed in self.fresh_seeds)]
-
     @property
     def restored(self) -> Dataset | None:
         return next((t.arm.dataset for t in self.trials if t.arm.kind == "restored"), None)
 
-    def trial_of(self, identity: Identity) -> Trial:
-        """That of its first seed."""
-        return next(trial for trial in self.trials if trial.identity == identity)
+    def trial_of(self, identity: Identity, seed: int = 0) -> Trial:
+        """A fresh seed gets as many updates as its arm had in the screening."""
+        if seed not in self.fresh_seeds:
+            return self._first_round[identity, seed]
+        first = self._first_round[identity, 0]
+        fold = self.folds[self.fresh_seeds.index(seed) % FOLDS] if self.folds else None
+        frames = first.arm.training_set(seed, fold.ids if fold else ())
+        training = replace(first.training, seed=seed, frames=frames)
+        return replace(first, training=training, is_fresh=True, fold=fold)
 
-    def second_stage(self, finalists: Collection[Identity]) -> list[Trial]:
-        started = {trial.identity for trial in self.first_stage[len(self.trials) :]}
-        left = [t for t in self.trials if t.identity in finalists and t.identity not in started]
-        return [trial.with_seed(seed) for trial in left for seed in self.fresh_seeds]
-
-    def likely_second_stage(self) -> list[Trial]:
-        """As costly as any, before the screening has named the finalists."""
-        by_role = grouped(self.trials, lambda trial: trial.arm.role)
-        return self.second_stage([same[0].identity for same in by_role.values()])
+    @cached_property
+    def _first_round(self) -> dict[tuple[Identity, int], Trial]:
+        return {(trial.identity, trial.training.seed): trial for trial in self.trials}
 
 
 def distinct(trials: Iterable[Trial]) -> list[Trial]:
@@ -129,7 +131,8 @@ def make_plan(
     sweep: Sweep,
     number_type: Callable[[Precision], NumberType | None] = lambda precision: None,
 ) -> Plan:
-    for start in filter(None, {variant.weights for variant in recipes.variants}):
+    starts = {variant.weights for variant in recipes.variants if variant.weights}
+    for start in starts:
         for seen in {id(arm.dataset): arm.dataset for arm in arms}.values():
             refuse_if_held_out_was_seen(start, seen)
     has_rivals = {"baseline", "candidate"} <= {arm.role for arm in arms}
@@ -155,4 +158,6 @@ def make_plan(
             number_type=number_type(recipe.precision),
         )
         trials.append(Trial(arm, varied, training))
-    return Plan(dataset, recipes, tuple(trials), range(1, 1 + fresh))
+    wants_folds = fresh and sweep.folds == "auto"
+    folds = make_folds(dataset.splits["train"], arms, starts) if wants_folds else []
+    return Plan(dataset, recipes, tuple(trials), sweep.margin, range(1, 1 + fresh), folds)

@@ -8,12 +8,13 @@ from msgspec import Struct
 
 from detector.data.dataset import Dataset
 from detector.train.training import Training, validation_steps
+from sweep.plan import Trial
 
 # Measured on two cores: starting Ray and MLflow and writing the outputs; handing a stage to Tune.
 _SECONDS_FOR_A_SWEEP, _SECONDS_FOR_A_STAGE = 12, 3
 _CHECKPOINTS, _CHECKPOINTS_AT_ONCE = 9, 3
-# In `model/`, and in MLflow as a run's artifact and as a logged model.
-_COPIES_OF_THE_WINNER = 3
+# In `model/` and perhaps `winner/`, and in MLflow as a run's artifact and as a logged model.
+_COPIES_OF_A_MODEL = 4
 
 
 class Pace(Struct, frozen=True, kw_only=True):
@@ -34,7 +35,7 @@ class Pace(Struct, frozen=True, kw_only=True):
 
 
 class Work(NamedTuple):
-    training: Training
+    trial: Trial
     steps: int
     """Those that are left."""
 
@@ -64,10 +65,11 @@ def estimate_cost(
     seconds, disk, val = float(_SECONDS_FOR_A_SWEEP), 0, len(dataset.splits["val"])
     for stage in filter(None, stages):
         times = []
-        for training, left in stage:
-            if (pace := pace_of(training)) is None:
+        for trial, left in stage:
+            if (pace := pace_of(training := trial.training)) is None:
                 return Estimate(trainings, steps)
-            checked = len(validation_steps(training, dataset)) * val
+            checked = 0 if trial.is_fresh else len(validation_steps(training, dataset)) * val
+            checked += 2 * len(trial.scored.frames) if trial.scored else 0
             seen = training.steps * training.recipe.batch_size
             whole = seen * pace.train_image + checked * pace.detect_image
             whole += _CHECKPOINTS * pace.checkpoint
@@ -85,5 +87,5 @@ def estimate_cost(
         seconds += _SECONDS_FOR_A_STAGE + pace.start + pace.build + test * pace.detect_image
     at_once = len(works) / rounds(len(works))
     disk += round(at_once * _CHECKPOINTS_AT_ONCE * pace.checkpoint_bytes)
-    disk += _COPIES_OF_THE_WINNER * pace.weights_bytes
+    disk += _COPIES_OF_A_MODEL * pace.weights_bytes
     return Estimate(trainings, steps, round(seconds), disk, pace.device, pace.number_type)

@@ -49,13 +49,21 @@ def make_recipes(sweep: Sweep, train: Frames, have_gpus: Callable[[], bool]) -> 
         return find_weights(weights, shape, may_download=not sweep.dry_run)
 
     def fitted(varied: Varied) -> Recipe:
-        recipe, changes = _recipe(sweep, preset, varied), {}
-        if recipe.steps:  # if frames went unseen, dropping some would cost nothing
-            least = math.ceil(_LEAST_EPOCHS * len(train) / recipe.batch_size)
-            changes["steps"] = max(recipe.steps, least)
-        if preset == "quick" and _median_side(train, recipe) < _SMALL_SIDE:
-            changes["anchor_scale"] = _SMALL_ANCHORS
+        recipe = _recipe(sweep, preset, varied)
         given = {*varied, *(name for name, value in asdict(sweep.recipe).items() if value)}
+        if recipe.steps and "steps" not in given:  # if frames went unseen, a cut would cost nothing
+            least = math.ceil(_LEAST_EPOCHS * len(train) / recipe.batch_size)
+            recipe = recipe.changed(steps=max(recipe.steps, least))
+        if preset != "quick":
+            return recipe
+        changes: dict[str, float] = {}
+        if recipe.optimizer == PRESETS[preset].optimizer:  # a longer training decays no further
+            usual, steps = (
+                r.steps_for(len(train), of=len(train)) for r in (PRESETS[preset], recipe)
+            )
+            changes["weight_decay"] = recipe.weight_decay * min(1, usual / steps)
+        if _median_side(train, recipe) < _SMALL_SIDE:
+            changes["anchor_scale"] = _SMALL_ANCHORS
         return recipe.changed(**{name: changes[name] for name in changes.keys() - given})
 
     preset = sweep.preset or ("paper" if sweep.data_path and have_gpus() else "quick")

@@ -8,12 +8,13 @@ import numpy as np
 
 from blur.measures import LAPLACIAN
 from blur.support.table import Table
-from blur.support.values import grouped
 from detector.data.dataset import Dataset, count_rows, tally
 from sweep.choice.verdict import finding_of
-from sweep.outputs.comparisons import Comparison, winning_cells
+from sweep.choice.winner import winning_cells
+from sweep.outputs.comparisons import Comparison
 from sweep.outputs.finished import Finished
 from sweep.outputs.tables import subset_counts
+from sweep.trials.results import distinct_cells
 
 Item = TypeVar("Item")
 _BANDS, _MOST_GAINS = 4, 12
@@ -41,12 +42,14 @@ def spread_over(items: Sequence[Item], most: int) -> list[Item]:
 
 def gains(run: Finished) -> list[Gain]:
     """Of the finished candidates. Of very many, the leader and a spread of the others."""
-    verdict, cells = run.result.verdict, [cell for cell in winning_cells(run.result) if cell.aps]
+    verdict, cells = (
+        run.result.verdict,
+        [cell for cell in winning_cells(run.result.trials) if cell.aps],
+    )
     assert verdict
     if not (baseline := next((cell for cell in cells if cell.first.role == "baseline"), None)):
         return []
-    candidates = grouped((c for c in cells if c.first.role == "candidate"), lambda c: c.keys[0])
-    distinct = [same[0] for same in candidates.values()]
+    distinct = distinct_cells(cell for cell in cells if cell.first.role == "candidate")
     shown, found = spread_over(distinct, _MOST_GAINS), []
     known = {c.identity: c for c in (*verdict.screened_out, *verdict.candidates)}
     for cell in distinct:
@@ -87,13 +90,13 @@ def bands_table(run: Finished) -> Table:
     edges = [*np.unique(np.quantile(scores, np.arange(_BANDS) / _BANDS, method="lower")), np.inf]
     bands = np.array([(low <= scores) & (scores < high) for low, high in pairwise(edges)], np.int32)
 
-    winner, leader = run.cell(run.best.identity), run.result.verdict.leader
-    if winner.first.role == "baseline":
-        shown = [("saved, unfiltered", winner)]
+    saved, leader = run.cell(run.saved.identity), run.result.verdict.leader
+    if saved.first.role == "baseline":
+        shown = [("saved, unfiltered", saved)]
         shown += [("best candidate", run.cell(leader))] if leader else []
     else:
-        baselines = [c for c in winning_cells(run.result) if c.first.role == "baseline"]
-        shown = [("saved", winner), *(("unfiltered", cell) for cell in baselines[:1])]
+        baselines = [c for c in winning_cells(run.result.trials) if c.first.role == "baseline"]
+        shown = [("saved", saved), *(("unfiltered", cell) for cell in baselines[:1])]
     rows = [["frames", *map(str, bands.sum(axis=1))]]
     for label, cell in shown:
         matches = (run.records(trial).matches("val") for trial in cell.trials)

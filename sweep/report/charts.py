@@ -43,6 +43,7 @@ _STYLE = {
     "legend.columnspacing": 1,
 }
 _WIDTH_INCHES = 4.1
+_LARGEST = 1e100
 
 
 class Curves(NamedTuple):
@@ -152,7 +153,9 @@ def score_histogram(scores: Sequence[float], comparison: Comparison) -> tuple[Ax
     thresholds = [c.first.bt for c in comparison.cells if c.first.role == "candidate"]
     is_log = min(scores) >= 0 and max(scores) > 10 * max(1, float(np.median(scores)) / 2)
     place: Callable[[float], float] = math.log1p if is_log else float
-    counts, edges = np.histogram([*map(place, scores)], 48)
+    places = np.clip([*map(place, scores)], -_LARGEST, _LARGEST)
+    room = 1e-6 * abs(places).max() + 1 / _LARGEST  # or nearly equal scores leave none for bins
+    counts, edges = np.histogram(places, 48, (places.min() - room, places.max() + room))
     axes.stairs(counts, edges, fill=True, color=_MAIN, alpha=0.45)
     if is_log:
         ticks = [s for s in (0, *(10**e for e in range(8))) if edges[0] <= place(s) <= edges[-1]]

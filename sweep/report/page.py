@@ -13,8 +13,9 @@ from blur.support.ledger import begins_with
 from detector.data.dataset import Dataset
 from detector.data.loading import split_table
 from detector.data.problems import Kind
+from sweep.choice.winner import winning_cells
 from sweep.outputs import tables, text
-from sweep.outputs.comparisons import comparisons, winning_cells
+from sweep.outputs.comparisons import comparisons
 from sweep.outputs.finished import Finished
 from sweep.outputs.result import Result
 from sweep.report import analysis, charts
@@ -37,7 +38,10 @@ def render_report(run: Finished, *, pictures: bool) -> Page:
     result, camera = run.result, Camera(run.dataset.root)
     assert result.advice
     compared, curves = comparisons(result), list(_curves(run))[:_MOST_CURVES]
-    aps, gains = [ap for cell in winning_cells(result) for ap in cell.aps], analysis.gains(run)
+    aps, gains = (
+        [ap for cell in winning_cells(result.trials) for ap in cell.aps],
+        analysis.gains(run),
+    )
     html = _render(
         "report",
         result,
@@ -47,7 +51,8 @@ def render_report(run: Finished, *, pictures: bool) -> Page:
         verdict_notes=text.verdict_notes(result),
         remedy_notes=text.remedy_notes(result),
         sheets=list(contact_sheets(result, run.dataset, run.scored, camera if pictures else None)),
-        winner_notes=text.winner_notes(result, run.best),
+        which_model=text.which_model_is_saved(result),
+        model_notes=text.model_notes(result, run.saved),
         examples=examples(run, camera) if pictures else {},
         bands_table=analysis.bands_table(run),
         skipping_table=tables.skipping_table(result, result.advice.measure),
@@ -56,7 +61,7 @@ def render_report(run: Finished, *, pictures: bool) -> Page:
         subsets_tables=[tables.subsets_table(result, cut) for cut in compared if cut.measure],
         validation_tables=[tables.validation_table(result, each) for each in compared],
         ap_charts=[charts.ap_chart(each, aps) for each in compared],
-        winner_table=tables.winner_table(result, run.best),
+        winner_table=tables.winner_table(result, run.best, run.saved),
         curve_charts=[
             charts.curve_chart(curves, "loss", "training loss"),
             charts.curve_chart(curves, "val_ap", "validation AP"),
@@ -95,7 +100,7 @@ def _render(template: str, result: Result, **values: Any) -> str:
 
 def _curves(run: Finished) -> Iterator[charts.Curves]:
     """Those with the most seeds come first, since a chart has room for only a few arms."""
-    cells = (cell for cell in winning_cells(run.result) if cell.first.role != "control")
+    cells = (cell for cell in winning_cells(run.result.trials) if cell.first.role != "control")
     for cell in sorted(cells, key=lambda cell: -len(cell.trials)):
         for trial in cell.trials:
             records = run.records(trial)

@@ -34,7 +34,7 @@ def correlate(scored: Sequence[Scores], train: Frames, looks: Mapping[str, bytes
     return found
 
 
-def astray(correlations: Correlations) -> list[str]:
+def confounders(correlations: Correlations) -> list[str]:
     """What the Laplacian follows here other than blur, unless `motion` has been tried already."""
     if MOTION in correlations:
         return []

@@ -8,6 +8,8 @@ from detector.data.dataset import Dataset, Split
 from detector.metrics.coco import Metrics
 from detector.train.training import History, Training
 from sweep.folder import RunFolder
+from sweep.folder.records import Records
+from sweep.plan.folds import ScoredFrames
 
 if TYPE_CHECKING:
     from sweep.trials.pace import Paces
@@ -35,6 +37,13 @@ class Job:
     storage: RunFolder
     probe: str
     resources: Resources
+    scored: ScoredFrames | None = None
+    """Set if it holds out a fold."""
+    validates: bool = True
+    """Along the way, for the curves and for early stopping."""
+
+    def records_in(self, folder: RunFolder) -> Records:
+        return folder.records(self.key, self.dataset, self.scored)
 
 
 @dataclass(frozen=True)

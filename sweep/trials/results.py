@@ -29,6 +29,8 @@ class TrialResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
     train_boxes: dict[str, int]
     steps: int
     shake: float = 0.0
+    fresh: bool = False
+    fold: int | None = None
     status: Literal["planned", "finished", "stopped", "failed"] = "planned"
     error: str = ""
     training: str = ""
@@ -61,6 +63,8 @@ def trial_result(trial: Trial, **outcome: Any) -> TrialResult:
         train_boxes=boxes,
         steps=training.steps,
         shake=training.shake,
+        fresh=trial.is_fresh,
+        fold=trial.fold.number if trial.fold else None,
         **outcome,
     )
 
@@ -75,8 +79,17 @@ class Cell(NamedTuple):
         return self.trials[0]
 
     @property
-    def keys(self) -> tuple[str, ...]:
-        return tuple(trial.training for trial in self.trials)
+    def screening(self) -> list[TrialResult]:
+        return [trial for trial in self.trials if not trial.fresh]
+
+    @property
+    def fresh(self) -> list[TrialResult]:
+        return [trial for trial in self.trials if trial.fresh]
+
+    @property
+    def repeats(self) -> list[TrialResult]:
+        """Those that a gain is measured on, which the seed of a screening is not."""
+        return self.fresh or self.trials
 
     @property
     def aps(self) -> list[float]:
@@ -92,6 +105,11 @@ class Cell(NamedTuple):
         return (
             self.first.arm == "control" and self.first.identity.controlled == other.first.identity
         )
+
+
+def distinct_cells(cells: Iterable[Cell]) -> list[Cell]:
+    """Arms that share their trainings count once."""
+    return [same[0] for same in grouped(cells, lambda cell: cell.first.training).values()]
 
 
 def cells_of(trials: Iterable[TrialResult]) -> list[Cell]:

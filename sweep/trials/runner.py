@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from blur.support.console import counted, say
 from blur.support.errors import InputError, explain
 from blur.support.values import grouped
-from detector.data.dataset import Dataset, Split
+from detector.data.dataset import Split
 from detector.metrics.matches import Matches
 from sweep.folder.claims import Folders
 from sweep.folder.records import Records
@@ -37,12 +37,19 @@ class Runner:
             for trial in sharing[key]:
                 self.on_update(trial, update)
 
-        ends = self._race(distinct(trials), tell) if early_stop else {}
+        is_race = early_stop and not any(trial.is_fresh for trial in trials)
+        ends = self._race(distinct(trials), tell) if is_race else {}
         ends |= self._finish([t for t in distinct(trials) if t.key not in ends], "val", tell)
         return [self._result(trial, ends[trial.key]) for trial in trials]
 
-    def test(self, trial: Trial) -> Update:
-        return self._finish([trial], "test", lambda key, update: None)[trial.key]
+    def test(self, trials: Sequence[Trial]) -> Endings:
+        return self._finish(distinct(trials), "test", lambda key, update: None)
+
+    def records_of(self, result: TrialResult) -> Records:
+        return self.folders.run.records_of(self.plan.trial_of(result.identity, result.seed))
+
+    def matches_of(self, result: TrialResult) -> Matches:
+        return self.records_of(result).held_out_matches()
 
     def _finish(
         self, trials: Sequence[Trial], split: Split, tell: Tell, stoppable: Collection[str] = ()
@@ -61,10 +68,6 @@ class Runner:
                 )
         return ends
 
-    def val_matches(self, trial: TrialResult) -> Matches:
-        dataset = self.plan.trial_of(trial.identity).arm.dataset
-        return self.folders.run.records(trial.training, dataset).matches("val")
-
     def _race(self, trials: Sequence[Trial], tell: Tell) -> Endings:
         """Only the first seed races, so that each arm that counts has all of its seeds."""
         racers = [t for t in trials if t.training.seed == 0 and t.arm.role != "control"]
@@ -80,7 +83,7 @@ class Runner:
 
     def _known_end(self, trial: Trial, split: Split, stoppable: Collection[str]) -> Update | None:
         key = trial.key
-        here, there = self._records(key, trial.arm.dataset)
+        here, there = (folder.records_of(trial) for folder in self.folders)
         here.discard_damaged(split)
         if not here.is_done(split) and self.folders.storage != self.folders.run:
             there.discard_damaged(split)
@@ -131,14 +134,11 @@ class Runner:
         return ends
 
     def _collect(self, job: Job, end: Update) -> None:
-        here, there = self._records(job.key, job.dataset)
+        here, there = map(job.records_in, self.folders)
         if end.state == "done":
             there.copy_to(here)
         elif end.state == "stopped" and end.history:
             here.save_stopped(end.history)
-
-    def _records(self, key: str, dataset: Dataset) -> tuple[Records, Records]:
-        return self.folders.run.records(key, dataset), self.folders.storage.records(key, dataset)
 
     def _job(self, trial: Trial, split: Split, probe: str) -> Job:
         return Job(
@@ -150,10 +150,12 @@ class Runner:
             storage=self.folders.storage,
             probe=probe,
             resources=self.executor.resources,
+            scored=trial.scored,
+            validates=not trial.is_fresh,
         )
 
     def _result(self, trial: Trial, end: Update) -> TrialResult:
-        records = self.folders.run.records(trial.key, trial.arm.dataset)
+        records = self.folders.run.records_of(trial)
         return trial_result(
             trial,
             status="finished" if end.state == "done" else end.state,

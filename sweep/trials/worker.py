@@ -2,20 +2,28 @@
 
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import cv2
 import torch
 from safetensors.torch import save
 
+from blur.images import Pixels
 from blur.support.errors import InputError, WorkError, explain, is_disk_full
 from blur.support.parallel import Aside
+from detector.data.dataset import Frame, Frames
 from detector.metrics.coco import evaluate
+from detector.metrics.matches import Matches
+from detector.metrics.reference import pycocotools_metrics
+from detector.model.detection import CocoResult
 from detector.model.devices import gpu_trouble
 from detector.model.inference import detect_frames
+from detector.model.network import Network
 from detector.serve.detector import load_network
+from detector.train.cache import ArrayCache
 from detector.train.fit import Progress, fit
-from detector.train.frozen import room_for_frozen
+from detector.train.frozen import FrozenStages, room_for_frozen
 from detector.train.number_types import gpu_lacks_bfloat16
 from detector.train.resized import ResizedImages
 from detector.train.weights import lineage, parse_weights
@@ -59,7 +67,7 @@ class _Worker:
         self, job: Job, files: NodeFiles, report: Callable[[Update], None], writer: Aside
     ) -> None:
         self._job, self._files, self._report, self._writer = job, files, report, writer
-        self._records = job.storage.records(job.key, job.dataset)
+        self._records = job.records_in(job.storage)
         self._device = torch.device("cuda" if job.resources.gpus else "cpu")
         self._images = ResizedImages(
             lambda frame: files.read(str(job.dataset.root / frame.name), frame.digest),
@@ -73,17 +81,68 @@ class _Worker:
         self._check_node()
         is_trained = records.is_trained()
         self._report(Update("running", records.history() if is_trained else None))
-        if is_trained:
-            self._images.prepare(frames)
-        else:
-            self._train()
+        has_room = self._prepare(frames if is_trained else frames + job.training.frames)
+        cache = self._images.cache if has_room else None
+        if not is_trained:
+            self._train(cache)
         # From the saved file, so that what is scored is what users get.
-        network = load_network(records.weights(), job.training.recipe, len(classes), self._device)
-        batch, threads = job.resources.micro_batch, job.resources.cpus
-        found = detect_frames(network, classes, frames, ids, self._images, batch, threads)
+        weights, recipe = records.weights(), job.training.recipe
+        if job.scored:
+            matches = self._score_with_mirror_images(job.scored.frames, weights, cache)
+            self._save(lambda: records.save_fold(matches))
+        network = load_network(weights, recipe, len(classes), self._device)
+        found = list(self._detect(network, frames, self._images))
         evaluation = evaluate(frames, ids, found)
+        if job.split == "test":
+            evaluation = evaluation._replace(metrics=pycocotools_metrics(frames, ids, found))
         self._save(lambda: records.save_evaluation(job.split, found, evaluation))
         return Update("done", records.history(), evaluation.metrics)
+
+    @property
+    def _caches_frozen_stages(self) -> bool:
+        return self._device.type == "cpu" and self._job.training.repeats_frozen_work
+
+    def _prepare(self, frames: Frames) -> bool:
+        """Returns whether the cache also has room for the frozen stages' output."""
+        job, more = self._job, 0
+        scored = job.scored.frames if job.scored else ()
+        if self._caches_frozen_stages and job.split == "val":
+            more = room_for_frozen(job.training, scored * 2 or job.dataset.splits["val"])
+        return self._images.prepare(scored + frames, more=more)
+
+    def _detect(
+        self, network: Network, frames: Frames, load: Callable[[Frame], Pixels]
+    ) -> Iterator[CocoResult]:
+        job = self._job
+        batch, threads, ids = (
+            job.resources.micro_batch,
+            job.resources.cpus,
+            job.dataset.category_ids,
+        )
+        return detect_frames(network, job.training.classes, frames, ids, load, batch, threads)
+
+    def _score_with_mirror_images(
+        self, frames: Frames, weights: bytes, cache: ArrayCache | None
+    ) -> Matches:
+        """Each frame is scored twice, which evens out some of a model's luck on it.
+
+        No figure of this is reported alone, so it is done in the training's quicker number type.
+        """
+        training, count = self._job.training, len(frames)
+        dtype = getattr(torch, training.number_type or "float32")
+        network = load_network(weights, training.recipe, len(training.classes), self._device, dtype)
+        if self._caches_frozen_stages:
+            network.recall = FrozenStages(network, training.recipe, cache)
+
+        def load(frame: Frame) -> Pixels:
+            return self._images(frame)[:, :: 1 if frame.id < count else -1]
+
+        both = (*frames, *(frame.mirrored()._replace(id=count + frame.id) for frame in frames))
+        found = self._detect(network, both, load)
+        matches = evaluate(both, self._job.dataset.category_ids, found).matches
+        return replace(
+            matches, frames=matches.frames % count, box_frames=matches.box_frames % count
+        )
 
     def _check_node(self) -> None:
         host, storage = socket.gethostname(), self._job.storage.store
@@ -101,12 +160,8 @@ class _Worker:
         if self._device.type == "cuda" and is_bfloat16 and gpu_lacks_bfloat16():
             raise InputError(f"The GPU of {host} has no bfloat16. Give --precision half.")
 
-    def _train(self) -> None:
+    def _train(self, cache: ArrayCache | None) -> None:
         job, start = self._job, self._job.training.weights
-        held_out, more = job.dataset.splits[job.split], 0
-        if self._device.type == "cpu" and job.training.repeats_frozen_work:
-            more = room_for_frozen(job.training, held_out)
-        has_room = self._images.prepare(held_out + job.training.frames, more=more)
         trainer, history = fit(
             job.training,
             self._images,
@@ -116,9 +171,9 @@ class _Worker:
             start=parse_weights(start.path, self._files.read(start.path, start.digest))
             if start
             else None,
-            cache=self._images.cache if has_room else None,
+            cache=cache,
             resume=self._records.newest_checkpoint(),
-            validate_on=job.dataset,
+            validate_on=job.dataset if job.validates else None,
             on_progress=self._on_progress,
         )
         self._writer.wait()

@@ -10,6 +10,7 @@ from detector.data.dataset import Box, Frame
 from detector.metrics.coco import evaluate, outcomes_in
 from detector.metrics.matches import Matches
 from detector.metrics.presence import choose_confidence, figures_at, measurable_level
+from detector.metrics.reference import pycocotools_metrics
 
 IDS = {"food": 0, "tea": 5, "absent": 9}
 
@@ -53,6 +54,13 @@ def test_figures_are_those_of_pycocotools_as_it_ships(seed):
 
     assert [metrics["ap"], metrics["ap50"], metrics["ap75"]] == pytest.approx(stats(0, 5, 9)[:3])
     assert metrics["per_class"] == pytest.approx({"food": stats(0)[0], "tea": stats(5)[0]})
+    theirs = pycocotools_metrics(frames, IDS, results)
+    assert theirs.pop("per_class") == pytest.approx(metrics.pop("per_class"))
+    assert theirs == pytest.approx(metrics)
+
+
+def test_pycocotools_scores_a_model_that_finds_nothing():
+    assert pycocotools_metrics(random_split(0)[0], IDS, [])["ap"] == 0
 
 
 @settings(max_examples=40)

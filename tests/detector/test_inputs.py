@@ -175,7 +175,7 @@ def test_a_model_gets_room_for_a_crowd(tmp_path):
     for boxes in (5, 400):
         frame = Frame(1, "", 256, 256, "", 0, (Box("food", 0, 0, 1, 1),) * boxes)
         detector._network.model.roi_heads.nms_thresh = 1
-        counts.append(len(detector.coco_results([frame], {"food": 1}, lambda _: pixels)))
+        counts.append(len([*detector.coco_results([frame], {"food": 1}, lambda _: pixels)]))
     assert counts[0] <= PRESETS["quick"].proposals < 100 < counts[1]
 
 

@@ -69,6 +69,7 @@ def test_the_paper_preset_overfits_a_handful_of_images(dataset):
     found = detect_frames(
         trainer.network, dataset.classes, frames, dataset.category_ids, loader(dataset, recipe), 4
     )
+    found = list(found)
     metrics = evaluate(frames, dataset.category_ids, found).metrics
     assert np.mean(losses[-5:]) < losses[0] / 2
     assert metrics["ap50"] > 80

@@ -12,6 +12,10 @@ from sweep.plan.keys import training_key
 from tests.support.executor import InProcess, dry_run, sweep_here
 from tests.support.plans import dataset_scoring, plan_for
 
+QUICK_OF_A957F1B = PRESETS["quick"].changed(
+    proposals=50, steps=620, lr=1e-3, backbone_lr_share=0.4, weight_decay=0.05
+)
+
 
 def keys(recipe, weights=None, **design):
     plan = plan_for(dataset_scoring(range(8)), "0,4", recipe, weights, **design)
@@ -28,14 +32,17 @@ def as_released(monkeypatch):
         head_width=256,
         trainable_layers=2,
         steps=700,
+        proposals=50,
+        lr=1e-3,
+        weight_decay=0.05,
         optimizer="adamw",
         backbone_lr_share=0.1,
     )
     monkeypatch.setitem(PRESETS, "quick", quick)
 
 
-def test_todays_training_key():
-    (trial,) = plan_for(dataset_scoring(range(8)), "0", PRESETS["quick"]).trials
+def test_a_training_key_of_a957f1b():
+    (trial,) = plan_for(dataset_scoring(range(8)), "0", QUICK_OF_A957F1B).trials
     assert (
         training_key(replace(trial.training, number_type="bfloat16", shake=0.02))
         == "aa30a7ad719082b3"

@@ -109,6 +109,20 @@ def test_a_sweep_into_it_says_why_it_trains_anew_and_loses_nothing(workplace, re
     assert blursweep.Detector(kept).config.blur_threshold == 20
 
 
+@pytest.mark.parametrize("release", ["a957f1b"], indirect=True)
+def test_a_sweep_goes_on_in_it_and_leaves_a_folder_of_the_users_alone(workplace, released, capsys):
+    before, flags = contents("run"), ["--grid=0", *FLAGS, "--seeds=1"]
+    Path("run/winner").mkdir()
+    assert sweep(flags) == 2
+    Path("run/winner").rmdir()
+    assert sweep(flags) == 0
+    assert "So this sweep trains anew" in capsys.readouterr().err  # `quick` has changed
+    (kept,) = Path("run/earlier").iterdir()
+    after = contents("run") | contents(kept)
+    assert {name for name in before if after.get(name) != before[name]} == {"run.json"}
+    assert (read_json("run/result.json")["format"], report([str(kept)])) == (3, 0)
+
+
 def test_pictures_can_be_taken_out_of_its_reports(released):
     logged = f"mlruns/{read_json('run/result.json')['mlflow_run_id']}/artifacts"
     reports = [Path("run/report.html"), Path(logged, "report.html")]

@@ -2,11 +2,16 @@
 
 from pathlib import Path
 
+import numpy as np
+
+from blur.support.stored import from_json, to_json
 from detector.data.dataset import Box, Dataset, Frame
 from detector.metrics.coco import evaluate
 from detector.recipe import PRESETS
-from sweep.choice.verdict import judge
-from sweep.choice.winner import choose_winner, finalists
+from sweep.choice.judging import judge
+from sweep.choice.rounds import run_rounds
+from sweep.choice.verdict import Verdict
+from sweep.choice.winner import choose_winner
 from sweep.folder import RunFolder
 from sweep.folder.store import Store
 from sweep.options import Sweep
@@ -24,10 +29,16 @@ BOX = Box("food", 1, 1, 5, 5)
 
 
 def dataset_scoring(scores):
-    frames = tuple(
-        Frame(n, f"{n}.jpg", 8, 8, f"{n:03}", score, (BOX,)) for n, score in enumerate(scores)
-    )
-    return Dataset(root=Path(), splits={"train": frames, "val": frames}, category_ids={"food": 1})
+    """Each frame has one box, and both splits have the same scores."""
+    scores = list(scores)
+    splits = {
+        split: tuple(
+            Frame(n, f"{split}/{n}.jpg", 8, 8, f"{n:03}", score, (BOX,))
+            for n, score in enumerate(scores)
+        )
+        for split in ("train", "val")
+    }
+    return Dataset(root=Path(), splits=splits, category_ids={"food": 1})
 
 
 def only(recipe, weights=None):
@@ -39,23 +50,38 @@ def plan_for(dataset, grid, recipe=PRESETS["paper"], weights=None, *, control=Fa
     return make_plan(dataset, arms, only(recipe, weights), Sweep(**{"seeds": 1} | design))
 
 
-def judged(ap_of, plan):
-    """The winner, the verdict and the trials. `ap_of` takes an arm and a seed; None is stopped."""
-    frames, aps = plan.dataset.splits["val"], {}
-    hits = [
-        {"image_id": f.id, "category_id": 1, "bbox": list(BOX[1:5]), "score": 1} for f in frames
-    ]
-    matches = evaluate(frames, {"food": 1}, hits).matches
+def judged(ap_of, plan, ap_on_folds=None):
+    """The winner, the verdict and the trials, of detectors that each miss other boxes.
+
+    `ap_of` takes an arm and a seed, and gives the percentage that is found. None is stopped.
+    """
+    val, percents, trained = plan.dataset.splits["val"], {}, {}
+
+    def finds(trial, frames, percent):
+        random = np.random.default_rng(int(trial.key, 16))
+        labelled = [frame.id for frame in frames if frame.objects]
+        hardness = np.linspace(0, 1, len(labelled)) + random.normal(0, 0.03, len(labelled))
+        found = [labelled[n] for n in hardness.argsort()[: round(len(labelled) * percent / 100)]]
+        return [{"image_id": n, "category_id": 1, "bbox": BOX[1:5], "score": 1} for n in found]
 
     def train(trial):
-        ap = aps.setdefault(trial.key, ap_of(trial.arm, trial.training.seed))
-        return trial_result(trial, training=trial.key, val=None if ap is None else {"ap": ap})
+        percent = percents.setdefault(trial.key, ap_of(trial.arm, trial.training.seed))
+        if percent is None:
+            return trial_result(trial, training=trial.key)
+        frames = trial.scored.frames if trial.scored else val
+        on_val = finds(trial, frames[: len(val)], percent)
+        percent = (ap_on_folds or ap_of)(trial.arm, trial.training.seed)
+        on_fold = finds(trial, frames[len(val) :], percent)
+        trained[trial.key] = evaluate(frames, {"food": 1}, on_val + on_fold).matches
+        metrics = evaluate(frames[: len(val)], {"food": 1}, on_val).metrics
+        return trial_result(trial, training=trial.key, val=metrics)
 
-    trials = list(map(train, plan.first_stage))
-    trials += map(train, plan.second_stage(finalists(cells_of(trials))))
-    cells = cells_of(trials)
-    verdict = judge(cells, frames, lambda trial: matches, bool(plan.fresh_seeds))
-    return choose_winner(cells).first, verdict, trials
+    def matches_of(trial):
+        return trained[trial.training]
+
+    trials = run_rounds(plan, lambda trials: list(map(train, trials)), matches_of)
+    as_stored = from_json(to_json(judge(plan, trials, matches_of)), Verdict)
+    return choose_winner(cells_of(trials)).first, as_stored, trials
 
 
 def make_jobs(data, storage, seeds, **changes):

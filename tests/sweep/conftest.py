@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from sweep.choice.verdict import Verdict
+from sweep.trials.results import cells_of
 from tests.support.commands import run
 
 ODD_CLASS = '=tea <img src=x onerror="document.title=1"> [/b] 50%/..'
@@ -37,9 +38,12 @@ def swept(scenes, tmp_path_factory):
 def proven(monkeypatch):
     """Sweeps take their last arm for the winner and for proven, which tiny models cannot show."""
 
-    def judge(cells, val, *_):
-        last = cells[-1].first
-        return Verdict("helps", 5.0, (1.0, 9.0), last.bt, last.arm, last.measure, len(val))
+    def judge(plan, trials, matches_of):
+        last = trials[-1]
+        leader = {"bt": last.bt, "arm": last.arm, "measure": last.measure}
+        found = {"finding": "helps", "settled": True, "gain": 5.0, "interval": (1.0, 9.0)}
+        return Verdict(**leader, **found, frames=16, units=16)
 
-    monkeypatch.setattr("sweep.pipeline.choose_winner", lambda cells: cells[-1])
-    monkeypatch.setattr("sweep.pipeline.judge", judge)
+    monkeypatch.setattr("sweep.conclusion.choose_winner", lambda cells: cells[-1])
+    monkeypatch.setattr("sweep.conclusion.choose_saved", lambda trials, _: cells_of(trials)[-1])
+    monkeypatch.setattr("sweep.conclusion.judge", judge)

@@ -28,7 +28,7 @@ def test_pycocotools_gives_each_reported_ap(swept):
             assert coco_ap(truth, swept.folder / predictions) == pytest.approx(ap, abs=1e-9)
 
 
-def test_validation_picks_the_winner_and_it_alone_is_tested(swept):
+def test_validation_picks_the_winner_and_only_it_and_the_saved_model_are_tested(swept):
     trials, best = swept.result["trials"], swept.result["best"]
     assert len(trials) == 3 * 2 * 2
     assert len(list(swept.folder.glob("trials/*/model.safetensors"))) == 6
@@ -36,8 +36,9 @@ def test_validation_picks_the_winner_and_it_alone_is_tested(swept):
     means = {bt: fmean(t["val"]["ap"] for t in filtered if t["bt"] == bt) for bt in (0, 1, 20)}
     assert (best["bt"], best["seed"]) == (max(means, key=means.get), 0)
     assert best["val"] == next(t["val"] for t in filtered if t["bt"] == best["bt"])
-    assert {path.parent.name for path in swept.folder.glob("trials/*/test-*")} == {best["training"]}
-    assert swept.result["tested_models"] == 1
+    tested = {best["training"], swept.result["saved"]["training"]}
+    assert {path.parent.name for path in swept.folder.glob("trials/*/test-*")} == tested
+    assert swept.result["tested_models"] == len(tested)
     assert swept.result["verdict"]["gain"] == pytest.approx(means[20] - means[0])
 
 
@@ -71,7 +72,8 @@ def test_mlflow_has_a_parent_and_a_child_for_each_trial(swept):
     files = {file.path for file in client.list_artifacts(parent.info.run_id)}
     assert files == {"model", "report.html", "result.json"}
     best, (winner,) = swept.result["best"], [r for r in runs if r.data.tags.get("winner") == "true"]
-    assert [run for run in runs if "tested" in run.data.tags] == [winner]
+    tested = {run.info.run_id for run in runs if "tested" in run.data.tags}
+    assert tested == {winner.info.run_id, parent.data.tags["saved_run_id"]}
     assert winner.data.metrics["test/ap"] == best["test"]["ap"]
     assert winner.data.tags["training"] == best["training"]
     assert parent.data.tags["winner_run_id"] == winner.info.run_id

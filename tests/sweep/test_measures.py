@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.stats import spearmanr
 
@@ -12,11 +12,13 @@ from blur.looks import look_of
 from blur.support.errors import InputError
 from blursweep import Detector, score_images
 from sweep.export import main as export
+from sweep.outputs.comparisons import Comparison
 from sweep.plan.grid import parse_grid
 from sweep.report.__main__ import main as report
+from sweep.report.charts import score_histogram
 from sweep.run import main as run
 from sweep.scores import score_frames
-from sweep.scores.correlations import astray, correlate
+from sweep.scores.correlations import confounders, correlate
 from sweep.scores.own import read_scores
 from tests.support.commands import tiny_recipe
 from tests.support.executor import dry_run, sweep_here
@@ -85,6 +87,14 @@ def test_shares_hold_for_scores_of_any_sign_and_size(scores, percent):
     assert abs(sum(score < bt for score in scores) - percent * len(scores) / 100) < 1
 
 
+@settings(max_examples=15)
+@given(st.floats(-1e300, 1e300), st.sampled_from([0, 1e-16, 1e-12, 1, 1e9]))
+@example(0.3, 1e-16)
+def test_any_scores_can_be_drawn(score, spread):
+    scores = [score, score * (1 + min(spread, 1)), score + spread]
+    assert "<svg" in score_histogram(scores, Comparison("mine", [], []))
+
+
 def test_boxes_never_drops_an_empty_frame(scenes):
     trials = dry_run(data=scenes, measure=("boxes",), grid="0%,50%,90%").result["trials"]
     empty = trials[0]["train_empty_images"]
@@ -109,7 +119,7 @@ def test_what_a_measure_goes_with_is_told():
         "boxes": pytest.approx(spearmanr(scores, counts).statistic, abs=1e-3),
         "group": pytest.approx(0, abs=0.4),
     }
-    assert (astray(found), astray(found | {"motion": {}})) == (["brightness"], [])
+    assert (confounders(found), confounders(found | {"motion": {}})) == (["brightness"], [])
     by_score = [f._replace(unit=str(f.score // 30), boxes=()) for f in train]
     found = correlate(score_frames(dataset), by_score, looks)["laplacian"]
     assert (found["group"] > 0.95, found["boxes"]) == (True, None)

@@ -19,6 +19,7 @@ from sweep.folder.store import Store
 from sweep.pipeline import TrialsFailed
 from sweep.report.__main__ import main as report
 from sweep.run import main as run
+from sweep.trials.results import cells_of
 from tests.support.commands import tiny_flags, tiny_recipe
 from tests.support.executor import InProcess, sweep_here
 from tests.support.exports import check, kinds, write_yolo
@@ -88,15 +89,52 @@ def test_a_full_disk_while_the_outputs_are_written_changes_none(sweep, monkeypat
     loser = 20 - sweep()["best"]["bt"]
     before, real = outputs("run"), Store.write
 
-    def write_but_the_report(store, name, data, **options):
-        if "report.html" in name:
+    def write_but_the_result(store, name, data, **options):
+        if "result.json" in name:
             raise OSError(errno.ENOSPC, "No space left on device")
         real(store, name, data, **options)
 
-    monkeypatch.setattr(Store, "write", write_but_the_report)
+    monkeypatch.setattr(Store, "write", write_but_the_result)
     with pytest.raises(OSError, match="No space"):
         sweep(grid=str(loser))
     assert outputs("run") == before
+
+
+def test_a_report_that_cannot_be_drawn_costs_neither_the_result_nor_the_model(sweep, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("sweep.report.charts.curve_chart", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            sweep(compute=Compute(storage="shared"))
+    assert outputs("run") == outputs("shared/run")
+    assert Detector("run").config.classes == ["beverage", "food"]
+    logged = json.loads(Path("run/result.json").read_text())["mlflow_run_id"]
+    assert Path(f"mlruns/{logged}/artifacts/model/MLmodel").exists()
+    assert report(["run"]) == 0
+
+
+def test_a_verdict_that_changes_is_kept_though_the_trials_are_the_same(swept, tmp_path):
+    ignore = shutil.ignore_patterns("earlier")
+    folder = shutil.copytree(swept.folder, tmp_path / "run", ignore=ignore)
+    flags = [*map(str, swept.flags), f"--out={folder}", r"--group-by=_(\w+_\d{3})"]
+    assert run(flags) == 0
+    (kept,) = (folder / "earlier").iterdir()
+    old, new = (json.loads((path / "result.json").read_text()) for path in (kept, folder))
+    assert [trial["val"] for trial in old["trials"]] == [trial["val"] for trial in new["trials"]]
+    assert new["verdict"]["units"] < old["verdict"]["units"]
+
+
+def test_where_the_verdict_goes_against_the_winner_both_models_are_at_hand(sweep, monkeypatch):
+    monkeypatch.setattr("sweep.conclusion.choose_winner", lambda cells: cells[1])
+    monkeypatch.setattr("sweep.conclusion.choose_saved", lambda trials, _: cells_of(trials)[0])
+    result = sweep()
+    best, saved = result["best"], result["saved"]
+    assert (best["bt"], saved["bt"], saved["train_images"]) == (20, 0, 48)
+    assert best["test"] and saved["test"] and result["tested_models"] == 2
+    for folder, model in (("model", saved), ("winner", best)):
+        weights = Path(f"run/trials/{model['training']}/model.safetensors").read_bytes()
+        assert Path(f"run/{folder}/model.safetensors").read_bytes() == weights
+        assert Detector(f"run/{folder}").config.confidence == model["presence"]["confidence"]
+    assert "its model is in winner/" in Path("run/report.html").read_text()
 
 
 def test_storage_leaves_the_users_files_and_other_runs_alone(sweep, capsys):

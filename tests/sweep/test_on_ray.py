@@ -6,7 +6,6 @@ import time
 from dataclasses import replace
 
 import cv2
-import numpy as np
 import psutil
 import pytest
 
@@ -151,18 +150,16 @@ def test_asha_stops_those_that_trail_but_never_the_baseline(scenes, tmp_path):
 
 @pytest.fixture(scope="module")
 def mislabelled(tmp_path_factory):
-    """Synthetic scenes, most of which are then blurred and labelled wrongly."""
+    """Synthetic scenes. Most training frames are then blurred, and have their classes swapped."""
     folder = tmp_path_factory.mktemp("mislabelled")
     generate(folder, {"train": 160, "val": 40})
     labels = folder / "annotations/instances_train.json"
     document = json.loads(labels.read_text())
-    random = np.random.default_rng(0)
     for image in document["images"][60:]:
         path = str(folder / "train" / image["file_name"])
         cv2.imwrite(path, cv2.GaussianBlur(cv2.imread(path), (0, 0), 2))
     for annotation in document["annotations"]:
         if annotation["image_id"] > 60:
-            annotation["bbox"][:2] = random.integers(0, 150, 2).tolist()
             annotation["category_id"] = 3 - annotation["category_id"]
     labels.write_text(json.dumps(document))
     return folder
@@ -174,6 +171,7 @@ LEARNING = RecipeFlags(steps=90, image_size=96, trainable_layers=0, pyramid_chan
 def test_dropping_mislabelled_blurry_frames_helps(mislabelled, tmp_path):
     result = sweep(mislabelled, tmp_path / "run", grid="0,6", seeds="auto", recipe=LEARNING)
     assert result["trials"][1]["train_images"] == 60
+    assert result["verdict"]["folds"]["overruled"]  # the baseline learns the wrong labels' pattern
     assert (result["best"]["bt"], result["verdict"]["finding"]) == (6, "helps")
     assert (result["advice"]["action"], result["advice"]["bt"]) == ("drop", 6)
     assert Detector(tmp_path / "run").config.blur_threshold == 6
@@ -188,7 +186,7 @@ def test_with_no_effect_every_frame_is_kept(tmp_path):
     options = {"grid": "0%,0.6%,1.2%", "seeds": "auto", "recipe": LEARNING}
     result = sweep(tmp_path / "data", tmp_path / "run", **options)
     assert (result["advice"]["action"], len(result["trials"])) == ("keep_all", 9)
-    assert Detector(tmp_path / "run").config.blur_threshold == 0
+    assert Detector(tmp_path / "run").config.blur_threshold == result["saved"]["bt"] == 0
     export_dataset(tmp_path / "run", tmp_path / "kept")
     assert len(check(tmp_path / "kept").usable().splits["train"]) == 160
 

@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 
 from blur.support.errors import InputError
 from sweep.options import Compute, RecipeFlags, Sweep
-from sweep.plan import distinct
 from sweep.plan.grid import parse_grid
 from sweep.plan.recipes import make_recipes, parse_vary
 from sweep.run import main
@@ -87,32 +86,20 @@ def recipe_for(images, **flags):
 
 
 @pytest.mark.parametrize(
-    ("images", "asked", "steps"), [(1200, None, 620), (50_000, None, 25_000), (50_000, 9, 9)]
+    ("images", "asked", "steps"), [(1000, None, 560), (50_000, None, 25_000), (50_000, 9, 9)]
 )
 def test_by_default_every_frame_is_seen_twice(images, asked, steps):
     assert recipe_for(images, steps=asked).steps == steps
 
 
+def test_quicks_weight_decay_shrinks_as_training_grows_unless_it_is_given():
+    flags = [{}, {"steps": 9}, {"steps": 5600}, {"steps": 5600, "weight_decay": 0.5}]
+    assert [recipe_for(9, **given).weight_decay for given in flags] == [1, 1, 0.1, 0.5]
+
+
 def test_quicks_anchors_shrink_for_small_boxes_unless_they_are_given():
     flags = [{}, {"image_size": 48}, {"image_size": 48, "anchor_scale": 6}]
     assert [recipe_for(9, **given).anchor_scale for given in flags] == [6, 4, 6]
-
-
-def test_five_thresholds_take_eleven_trainings_and_the_baselines_seeds_need_not_wait():
-    plan = plan_for(dataset_scoring(range(100)), Sweep().grid, seeds="auto")
-    assert [len(trial.training.frames) for trial in plan.trials] == [100, 90, 80, 70, 60]
-    assert [(t.arm.bt, t.training.seed) for t in plan.first_stage[5:]] == [(0, 1), (0, 2), (0, 3)]
-    second = plan.second_stage([plan.trials[0].identity, plan.trials[2].identity])
-    assert [(t.arm.bt, t.training.seed) for t in second] == [(20, 1), (20, 2), (20, 3)]
-    assert len(distinct([*plan.first_stage, *second])) == 11
-    by_number = plan_for(dataset_scoring(range(100)), Sweep().grid, seeds=4).trials
-    assert {t.key for t in [*plan.first_stage, *second]} < {t.key for t in by_number}
-
-
-@pytest.mark.parametrize("grid", ["0", "0,0.5", "5,10"])
-def test_with_no_baseline_or_no_candidate_one_seed_is_trained(grid):
-    plan = plan_for(dataset_scoring(range(1, 20)), grid, seeds="auto")
-    assert (list(plan.first_stage), plan.likely_second_stage()) == (list(plan.trials), [])
 
 
 def test_the_control_is_drawn_anew_for_each_seed():

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
 
@@ -36,8 +37,9 @@ def upload(client: MlflowClient, run_id: str, folder: Path, *, pictures: bool) -
 
 
 def _upload(client: MlflowClient, run_id: str, folder: Path, pictures: bool) -> None:
-    report = (folder / REPORT).read_text("utf-8")
-    client.log_text(run_id, report if pictures else without_pictures(report), REPORT)
+    with suppress(FileNotFoundError):  # if it could not be drawn, the rest is still logged
+        report = (folder / REPORT).read_text("utf-8")
+        client.log_text(run_id, report if pictures else without_pictures(report), REPORT)
     client.log_artifact(run_id, str(folder / RESULT))
     model = fingerprint(
         sorted(digest_of(path.read_bytes()) for path in (folder / MODEL).glob("*.*"))

@@ -13,7 +13,7 @@ from blur.support.console import say
 from blur.support.files import fingerprint
 from detector.data.dataset import count_boxes
 from detector.metrics.coco import Metrics
-from sweep.final_test import Best
+from sweep.final_test import TestedModel
 from sweep.folder import DATABASE, RunFolder
 from sweep.folder.claims import marker_of, note_copy
 from sweep.folder.store import Store
@@ -73,22 +73,29 @@ class Tracker:
     def finish(self, result: Result, storage: RunFolder) -> None:
         """Once the run folder holds the result. The storage gets a copy of this folder's runs."""
         parent = self._mirror.wanted[self._parent]._replace(status="FAILED")
-        if (best := result.best) and (verdict := result.verdict) and (advice := result.advice):
+        best, saved, verdict, advice = result.best, result.saved, result.verdict, result.advice
+        if best and saved and verdict and advice:
             metrics = {"best/bt": best.bt, "best/val_ap": best.val["ap"]}
             metrics["best/mean_val_ap"] = best.mean_val_ap
             metrics |= _named("test", best.test) if best.test else {}
+            metrics |= {"saved/bt": saved.bt}
+            metrics |= {"saved/test_ap": saved.test["ap"]} if saved.test else {}
             tags = {**parent.tags, "verdict": verdict.finding, "best_bt": best.bt}
             tags |= {"best_arm": best.arm, "best_measure": best.measure}
             link = ""
-            if won := self._mark_winner(result, best):
+            if won := self._mark(result, best, "winner"):
                 tags["winner_run_id"] = won
-                page = (
-                    f"{self._store.runs_link(self._mirror.experiment_id)}/{won}?{urlencode(_VIEW)}"
-                )
+            if kept := self._mark(result, saved, "saved"):
+                tags["saved_run_id"] = kept
+                runs = self._store.runs_link(self._mirror.experiment_id)
+                page = f"{runs}/{kept}?{urlencode(_VIEW)}"
                 # Within the UI, wherever that is served.
                 link = f"[The trial that was saved]({page[max(0, page.find('#')) :]})"
             command = f"To sharpen the answer:\n\n    {advice.next}" if advice.next else ""
-            parts = _as_text(advice.sentence), _as_text(verdict.sentence), link, command
+            tried = "\n".join(f"- {_as_text(line)}" for line in advice.tried)
+            outlook = advice.outlook.sentence if advice.outlook else ""
+            sentences = _as_text(advice.sentence), _as_text(verdict.sentence)
+            parts = *sentences, tried if len(advice.tried) > 1 else "", link, command, outlook
             note = "\n\n".join(filter(None, parts))
             tags |= {"advice": advice.action, "mlflow.note.content": note[:5000]}
             parent = parent._replace(
@@ -117,21 +124,18 @@ class Tracker:
             lines.append(f"  verdict: {runs}/{parent}?{urlencode(_VIEW)}")
         return "\n".join(lines)
 
-    def _mark_winner(self, result: Result, best: Best) -> str | None:
-        """Tag each trial, since a wider sweep may find another winner. Returns the winner's run."""
-        won, wanted = None, self._mirror.wanted
+    def _mark(self, result: Result, model: TestedModel, tag: str) -> str | None:
+        """Tag every trial, since a wider sweep may choose another. Returns the model's run."""
+        run_id, wanted = None, self._mirror.wanted
         for trial in result.trials:
-            is_winner = (trial.identity, trial.seed) == (best.identity, best.seed)
+            is_it = (trial.identity, trial.seed) == (model.identity, model.seed)
             if child := wanted.get(key := self._key(trial.name, trial.training)):
-                tags, metrics = (
-                    {**child.tags, "winner": str(is_winner).lower()},
-                    dict(child.metrics),
-                )
-                if is_winner and best.test:
-                    tags["tested"], metrics = "true", metrics | _named("test", best.test)
+                tags, metrics = {**child.tags, tag: str(is_it).lower()}, dict(child.metrics)
+                if is_it and model.test:
+                    tags["tested"], metrics = "true", metrics | _named("test", model.test)
                 wanted[key] = child._replace(tags=tags, metrics=metrics)
-                won = self._mirror.run_ids.get(key) if is_winner else won
-        return won
+                run_id = self._mirror.run_ids.get(key) if is_it else run_id
+        return run_id
 
     def _upload(self, client: MlflowClient, run_id: str) -> None:
         place = urlsplit(str(client.get_run(run_id).info.artifact_uri))
@@ -150,6 +154,8 @@ class Tracker:
         }
         if not trial.identity.is_remedy:
             arm["measure"] = trial.arm.measure
+        if trial.fold:
+            arm["fold"] = trial.fold.number
         if training.shake:
             arm["shake"] = training.shake
         sizes = {"train_images": len(training.frames), "steps": training.steps}

@@ -1,0 +1,104 @@
+"""The sweep that would sharpen an answer. Each proposal removes its own reason, so they end."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from blur.measures import MOTION
+from blur.support.console import counted, duration
+from detector.recipe import PRESETS, Preset
+from sweep.choice.advice import Evidence, Outlook
+from sweep.options import SHARES, Sweep
+from sweep.plan.grid import parse_grid
+from sweep.trials.results import cells_of, distinct_cells
+
+
+class _Proposal(NamedTuple):
+    sweep: Sweep
+    screened: int
+    """The most trainings that it adds to the screening."""
+    gives: str
+    half_width: float | None = None
+    repeated: int = 0
+    """The fresh seeds that it finds done."""
+    length: float = 1
+    """Of a training, against those so far."""
+
+
+def propose_next(
+    evidence: Evidence,
+    sweep: Sweep,
+    preset: Preset,
+    lowest_score: float,
+    seconds_for: Callable[[int], float],
+) -> tuple[str | None, Outlook | None]:
+    """Its command, and its outlook. `seconds_for` times so many trainings like those so far."""
+    verdict = evidence.verdict
+    screening = replace(sweep, seeds="auto")
+    proposal = _supply_what_lacks(evidence, screening, preset, lowest_score)
+    if not proposal and not verdict.settled:
+        proposal = _repeat_more(evidence, sweep)
+    if not proposal:
+        hopeless = "More training will not help."
+        if verdict.lacks == "learning":
+            hopeless += " Check the labels, and whether --image-size leaves the objects visible."
+        return None, None if verdict.settled else Outlook(sentence=hopeless)
+    finalists = 3 if sweep.control else 2
+    trainings = proposal.screened + finalists * (proposal.sweep.fresh_seeds - proposal.repeated)
+    seconds = round(seconds_for(trainings) * proposal.length)
+    cost = f"up to {counted(trainings, 'more training')}, or about {duration(seconds)}"
+    return proposal.sweep.command(preset, "blursweep run"), Outlook(
+        sentence=f"That takes {cost}, and would {proposal.gives}.",
+        trainings=trainings,
+        seconds=seconds,
+        half_width=proposal.half_width,
+    )
+
+
+def _supply_what_lacks(
+    evidence: Evidence, sweep: Sweep, preset: Preset, lowest_score: float
+) -> _Proposal | None:
+    cells, lacks = distinct_cells(cells_of(evidence.trials)), evidence.verdict.lacks
+    recipes = len({cell.first.identity.varied for cell in cells})
+
+    def screening(grid: str, measures: int) -> int:
+        return len(parse_grid(grid).values) * measures * recipes * (2 if sweep.control else 1)
+
+    if evidence.is_leaky and not sweep.dataset.resplit:
+        resplit = replace(sweep, dataset=replace(sweep.dataset, resplit=True))
+        return _Proposal(resplit, len(cells), "judge on splits that do not leak")
+    if lacks == "unfiltered" and ("%" in sweep.grid or lowest_score >= 0):
+        return _Proposal(replace(sweep, grid=f"0,{sweep.grid}"), recipes, "add the baseline")
+    if lacks in ("unfiltered", "filtering") and sweep.grid != SHARES:
+        shares = replace(sweep, grid=SHARES)
+        return _Proposal(shares, screening(SHARES, len(sweep.measure)), "try cuts of every size")
+    if lacks == "finished":
+        stopped = sum(not cell.aps for cell in cells)
+        return _Proposal(replace(sweep, early_stop=False), stopped, "finish every candidate")
+    if lacks == "learning":
+        full, steps = len(evidence.dataset.splits["train"]), max(t.steps for t in evidence.trials)
+        if steps >= (usual := PRESETS[preset].steps_for(full, of=full)) or sweep.vary:
+            return None
+        # Another recipe, and so another folder.
+        longer = replace(sweep, recipe=replace(sweep.recipe, steps=usual, epochs=None), out=None)
+        return _Proposal(longer, len(cells), "give them time to learn", length=usual / steps)
+    if evidence.confounders:
+        grid = sweep.grid if "%" in sweep.grid else SHARES
+        more = screening(grid, 1 if grid == sweep.grid else 1 + len(sweep.measure))
+        motion = replace(sweep, measure=(*sweep.measure, MOTION), grid=grid)
+        return _Proposal(motion, more, "try the motion score too")
+    return None
+
+
+def _repeat_more(evidence: Evidence, sweep: Sweep) -> _Proposal | None:
+    """Always with fresh seeds, since only their count is safe to raise again and again."""
+    verdict, screening = evidence.verdict, replace(sweep, seeds="auto")
+    if verdict.forecast and verdict.interval:
+        repeats, half_width = verdict.forecast.repeats, verdict.forecast.half_width
+        now = (verdict.interval[1] - verdict.interval[0]) / 2
+        gives = f"narrow the interval from ±{now:.1f} to about ±{half_width:.1f} points"
+        done = verdict.repeats if verdict.screened else 0
+        return _Proposal(replace(screening, fresh_seeds=repeats), 0, gives, half_width, done)
+    if sweep.seeds != "auto" and verdict.lacks not in ("learning", "filtering"):
+        return _Proposal(screening, 0, "test the leader with fresh seeds")
+    return None

@@ -1,0 +1,91 @@
+"""result.json as earlier releases wrote it, turned into today's."""
+
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import msgspec
+
+from blur.measures import LAPLACIAN
+from detector.data.dataset import Dataset
+from detector.recipe import Recipe
+from sweep.choice.advice import Evidence, advise
+from sweep.choice.verdict import Candidate, Verdict
+from sweep.folder import RunFolder
+from sweep.options import Sweep
+from sweep.outputs.sentences import model_words
+from sweep.plan.arms import make_arms
+from sweep.plan.grid import Grid
+from sweep.scores import Scores, score_frames
+from sweep.trials.results import TrialResult
+
+Document = dict[str, Any]
+Selections = Callable[[TrialResult], set[str]]
+
+
+class Migrated(NamedTuple):
+    document: Document
+    selection: Selections
+    """The names of the frames that a trial trained on."""
+
+
+def scores_of(document: Document, folder: RunFolder, dataset: Dataset) -> list[Scores]:
+    return list(score_frames(dataset)) if document["format"] == 1 else folder.scores()
+
+
+def migrate(document: Document, folder: RunFolder, dataset: Dataset) -> Migrated:
+    if document["format"] == 1:
+        return _from_format_1(document, dataset)
+    if document["format"] == 2:
+        document = _from_format_2(document, dataset)
+    return Migrated(document, lambda trial: folder.selection(trial.selection))
+
+
+def _from_format_2(old: Document, dataset: Dataset) -> Document:
+    """It always saved the winner, and judged on the validation split alone."""
+    verdict, best = old["verdict"], old["best"]
+    trials = [t | {"fresh": bool(verdict.get("screened") and t["seed"])} for t in old["trials"]]
+    won = next(trial for trial in trials if trial.get("training") == best["training"])
+    best = best | {"train_images": won["train_images"], "model": "model"}
+    interval = verdict["interval"]
+    settled = bool(interval) and (interval[0] > 0 or interval[1] < Sweep.margin)
+    verdict = verdict | {"settled": settled, "frames": len(dataset.splits["val"])}
+    return old | {"trials": trials, "best": best, "saved": best, "verdict": verdict}
+
+
+def _from_format_1(old: Document, dataset: Dataset) -> Migrated:
+    """It stored no role, selection or advice, and its warm-up as asked for and not as used."""
+    grid = Grid(tuple(Decimal(trial["bt"]) for trial in old["trials"]), in_percent=False)
+    made = make_arms(dataset, score_frames(dataset), grid, control=True)
+    arms = {(arm.kind, arm.bt): arm for arm in made}
+    base, full = Recipe(**old["recipe"]), len(dataset.splits["train"])
+    won = base.changed(**{"weight_decay": base.weight_decay} | old["best"].get("varied", {}))
+    leader, verdict = {"arm": "filtered", "measure": LAPLACIAN}, old["verdict"]
+    val = dataset.splits["val"]
+    units = {f.group if verdict.get("resampled") == "groups" else f.id for f in val}
+    candidates = [Candidate("filtered", LAPLACIAN, *row) for row in verdict.get("by_threshold", [])]
+    added = {
+        "trials": [
+            t | {"role": arms[t["arm"], t["bt"]].role, "measure": LAPLACIAN} for t in old["trials"]
+        ],
+        "best": old["best"] | leader,
+        "verdict": verdict | leader | {"units": len(units), "candidates": candidates},
+        "recipe": base.on(full).as_dict(),
+        "best_recipe": won.on(full).as_dict(),
+        "skipping": [],
+        "measures": {},
+        "estimate": None,
+        "restored": None,
+    }
+    new = _from_format_2(old | added, dataset)
+    evidence = Evidence(
+        msgspec.convert(new["verdict"], Verdict),
+        msgspec.convert(new["trials"], list[TrialResult]),
+        dataset,
+        leaked=0,
+        model=model_words(old["preset"], won.as_dict(), dataset.synthetic),
+    )
+    return Migrated(
+        new | {"advice": advise(evidence, None, None)},
+        lambda trial: {frame.name for frame in arms[trial.arm, trial.bt].training_set(trial.seed)},
+    )
