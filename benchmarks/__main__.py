@@ -38,7 +38,6 @@ BENCHMARKS: dict[str, Callable[[Path], None]] = {
     "sharing": sweeps.run_sharing,
     "sweep": sweeps.run,
     "release": release.run,
-    "release-float32": release.run_in_float32,
 }
 
 if __name__ == "__main__":

@@ -1,16 +1,15 @@
-"""The paper's sweep on food-shaken, against the first release. Needs a git checkout."""
+"""The bare sweep on food-shaken, against the last release. Needs a git checkout."""
 
 import json
 import subprocess
 from pathlib import Path
-from statistics import fmean
 
 from benchmarks.measuring import food_shaken, python, show
 
-RELEASE = "9f54c61"
+RELEASE = "a957f1b"
 
 
-def run(folder: Path, *flags: str) -> None:
+def run(folder: Path) -> None:
     if not (data := food_shaken()):
         return
     # Python prefers the packages in its working folder to the installed ones.
@@ -20,13 +19,13 @@ def run(folder: Path, *flags: str) -> None:
     (new := folder / "now").mkdir()
     seconds = []
     for home in (old, new):
-        words = "--data", data, "--grid=0:20:5", "--seeds=1", "--preset=quick", "--out=run", *flags
-        seconds.append(python("-msweep.run", *words, folder=home).seconds)
-        aps = [t["val"]["ap"] for t in json.loads((home / "run/result.json").read_text())["trials"]]
-        listed = ", ".join(f"{ap:.2f}" for ap in aps)
-        print(f"{home.name}: validation AP {listed} (mean {fmean(aps):.2f})", flush=True)
+        seconds.append(python("-msweep.run", "--data", data, "--out=run", folder=home).seconds)
+        result = json.loads((home / "run/result.json").read_text())
+        low, high = result["verdict"]["interval"]
+        aps = ", ".join(f"{t['val']['ap']:.2f}" for t in result["trials"] if t["seed"] == 0)
+        print(
+            f"{home.name}: {len(result['trials'])} trainings, screened at {aps}; the interval is "
+            f"{low:+.2f} to {high:+.2f}, with a half-width of {(high - low) / 2:.2f}",
+            flush=True,
+        )
     show(f"the sweep, against {RELEASE}", seconds[0], seconds[1])
-
-
-def run_in_float32(folder: Path) -> None:
-    run(folder, "--precision=full")

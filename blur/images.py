@@ -5,6 +5,7 @@ import os
 import struct
 import warnings
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -15,6 +16,7 @@ from PIL import ExifTags, Image
 
 from blur.support.errors import InputError
 from blur.support.files import digest_of
+from blur.times import time_in
 
 Pixels = NDArray[np.uint8]
 
@@ -28,6 +30,7 @@ _HEIC_BRANDS = (b"ftyphei", b"ftyphev", b"ftypmif1")
 # For each EXIF orientation: whether rows become columns, and then OpenCV's code for the flip.
 _TURNS = {2: (0, 1), 3: (0, -1), 4: (0, 0), 5: (1, None), 6: (1, 1), 7: (1, -1), 8: (1, 0)}
 _TOO_DEEP = "it has {}-bit values, whose range is not known. Save it with 8 or 16 bits"
+_BAD_EXIF = (SyntaxError, ValueError, OSError, struct.error)
 _JPEG_END = b"\xff\xd9"
 
 # We report bad files by name, and set our own limit on pixels.
@@ -44,6 +47,14 @@ class Decoded(NamedTuple):
     """8-bit BGR, upright, at the stored size."""
     orientation: int
     """The EXIF orientation that was applied; 1 is none."""
+    exif: bytes
+
+    @property
+    def taken(self) -> datetime | None:
+        with suppress(*_BAD_EXIF):
+            (tags := Image.Exif()).load(self.exif)
+            return time_in(str(tags.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)))
+        return None
 
 
 def read_bytes(path: str | os.PathLike[str]) -> bytes:
@@ -79,8 +90,8 @@ def decode(data: bytes) -> Decoded:
         flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR
         _refuse_if_narrow(cv2.imdecode(np.frombuffer(data, np.uint8), flags))
     if header.format == "TIFF":  # which its decoder turns, whatever it is told
-        return Decoded(pixels, _orientation_in(data))
-    return _upright(pixels, _orientation_in(exif))
+        return Decoded(pixels, _orientation_in(data), data)
+    return _upright(pixels, exif)
 
 
 def from_pillow(image: Image.Image) -> Decoded:
@@ -95,7 +106,7 @@ def from_pillow(image: Image.Image) -> Decoded:
     _refuse_if_narrow(values)
     rgb = np.dstack([(values >> 8).astype(np.uint8)] * 3) if is_16_bit else values
     pixels = cast(Pixels, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))
-    return _upright(pixels, _orientation_in(image.info.get("exif", b"")))
+    return _upright(pixels, image.info.get("exif", b""))
 
 
 def resize(pixels: Pixels, scale: float) -> Pixels:
@@ -104,6 +115,12 @@ def resize(pixels: Pixels, scale: float) -> Pixels:
     size = max(1, round(width * scale)), max(1, round(height * scale))
     method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
     return cast(Pixels, cv2.resize(pixels, size, interpolation=method))
+
+
+def mean_grey(pixels: Pixels) -> float:
+    """From 0 to 255, as OpenCV weighs the colours."""
+    blue, green, red, _ = cv2.mean(pixels)
+    return round(0.114 * blue + 0.587 * green + 0.299 * red, 4)
 
 
 def _header_of(data: bytes) -> Image.Image:
@@ -138,7 +155,7 @@ def _imdecode(data: bytes) -> tuple[Pixels | None, bytes]:
 
 
 def _tag_in(exif: bytes, tag: int) -> Any:
-    with suppress(SyntaxError, ValueError, OSError, struct.error):
+    with suppress(*_BAD_EXIF):
         (tags := Image.Exif()).load(exif)
         return tags.get(tag)
     return None
@@ -150,10 +167,11 @@ def _orientation_in(exif: bytes) -> int:
     return int(orientation) if orientation in _TURNS else 1
 
 
-def _upright(pixels: Pixels, orientation: int) -> Decoded:
-    transposes, flip = _TURNS.get(orientation, (0, None))
+def _upright(pixels: Pixels, exif: bytes) -> Decoded:
+    transposes, flip = _TURNS.get(orientation := _orientation_in(exif), (0, None))
     turned = cv2.transpose(pixels) if transposes else pixels
-    return Decoded(cast(Pixels, turned if flip is None else cv2.flip(turned, flip)), orientation)
+    flipped = turned if flip is None else cv2.flip(turned, flip)
+    return Decoded(cast(Pixels, flipped), orientation, exif)
 
 
 def _refuse_if_narrow(values: NDArray[Any] | None) -> None:

@@ -11,12 +11,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from threading import Lock
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
-from blur.measures import LAPLACIAN, Measure, blur_score
+from blur.measures import BRIGHTNESS, LAPLACIAN, MOTION, Measure, frame_score
 from blur.support.errors import InputError
 from blur.support.files import cache_folder, digest_of, fingerprint
 from blur.support.parallel import map_ahead
+from blur.times import seconds_of
+
+if TYPE_CHECKING:
+    from blur.images import Decoded
 
 FORMAT = 1
 _SCHEMA = f"""
@@ -34,31 +38,52 @@ _EXTRAS_SCHEMA = """CREATE TABLE IF NOT EXISTS extras (
     digest TEXT, name TEXT, score REAL, PRIMARY KEY (digest, name)
 ) WITHOUT ROWID"""
 # Thumbnails lie in a file of their own, since they are large and only datasets need them.
-_LOOKS_FILE = "looks-v1.sqlite"
-_LOOKS_SCHEMA = "CREATE TABLE IF NOT EXISTS thumbnails.looks (digest TEXT PRIMARY KEY, look BLOB)"
+_THUMBNAILS_FILE = "looks-v1.sqlite"
+_THUMBNAILS_SCHEMA = """CREATE TABLE IF NOT EXISTS thumbnails.looks (
+    digest TEXT PRIMARY KEY, look BLOB
+)"""
 _COLUMNS = "digest, score, width, height, orientation"
 # A file this young can change again within its clock's tick (2 s on FAT), unseen by `stat`.
 _SETTLED_NS = 2 * 10**9
 _SAVE_EVERY_SECONDS = 1.0
-
-
-class Extra(NamedTuple):
-    """A score to take beside the Laplacian's, from the same decoding."""
-
-    measure: Measure
-    regions: tuple[tuple[float, float, float, float], ...] = ()
-    """If there are any, it is the Laplacian's inside them."""
+IN_REGIONS, _TAKEN = "in regions", "taken"
+Regions = tuple[tuple[float, float, float, float], ...]
 
 
 class Measurement(NamedTuple):
     digest: str
     score: float
+    """The Laplacian's."""
     width: int
     height: int
     orientation: int
-    look: bytes = b""
-    """A thumbnail, if it was asked for."""
-    extra: float | None = None
+    thumbnail: bytes = b""
+    extras: Mapping[str, float | None] = {}
+
+    def of(self, measure: str) -> float:
+        """A measure that was asked for, or `IN_REGIONS`."""
+        return self.score if measure == LAPLACIAN else cast(float, self.extras[measure])
+
+    @property
+    def taken(self) -> float | None:
+        """By EXIF, in seconds. It comes with a thumbnail."""
+        return self.extras[_TAKEN]
+
+
+class _Request(NamedTuple):
+    score_size: int | None
+    thumbnail_side: int
+    measures: Sequence[Measure]
+    regions: Mapping[str, Regions]
+
+    def stored_names(self, file: str) -> dict[str, str]:
+        """Of each of its extras."""
+        names: dict[str, str] = {name: name for name in self.measures if name != LAPLACIAN}
+        if self.thumbnail_side:
+            names[_TAKEN] = _TAKEN
+        if regions := self.regions.get(file):
+            names[IN_REGIONS] = fingerprint([regions, self.score_size])
+        return names
 
 
 class Unreadable(NamedTuple):
@@ -74,31 +99,32 @@ def index_path() -> Path:
 
 def measure(
     paths: Sequence[str | Path],
+    measures: Sequence[Measure] = (),
     *,
     score_size: int | None = None,
-    looks: bool = False,
-    extras: Sequence[Extra] | Measure = LAPLACIAN,
+    thumbnail_side: int = 0,
+    regions: Sequence[Regions] = (),
     on_progress: Callable[[int], object] = lambda done: None,
 ) -> list[Outcome]:
     """Measure each file, on all cores, decoding only those that the index has not seen.
 
-    `extras` is one for each file, or a further measure for them all.
+    With `regions` for each file, the Laplacian is also taken inside them.
     """
     if score_size is not None and not 16 <= score_size <= 12_000:
         raise InputError(f"--score-size {score_size} is out of range. Give 16 to 12000 pixels.")
-    files = [os.path.abspath(path) for path in paths]
-    if isinstance(extras, str):
-        extras = [] if extras == LAPLACIAN else [Extra(extras)] * len(files)
-    path, wanted = index_path(), dict(zip(files, extras, strict=False))
+    files, path = [os.path.abspath(path) for path in paths], index_path()
+    request = _Request(
+        score_size, thumbnail_side, measures, dict(zip(files, regions, strict=False))
+    )
     try:
         try:
-            return _measure(_Index(path, score_size, looks, wanted), files, on_progress)
+            return _measure(_Index(path, request), files, on_progress)
         except sqlite3.DatabaseError as error:
             if error.sqlite_errorcode not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                 raise
             path.unlink(missing_ok=True)
-            path.with_name(_LOOKS_FILE).unlink(missing_ok=True)
-            return _measure(_Index(path, score_size, looks, wanted), files, on_progress)
+            path.with_name(_THUMBNAILS_FILE).unlink(missing_ok=True)
+            return _measure(_Index(path, request), files, on_progress)
     except (sqlite3.DatabaseError, OSError) as error:
         raise InputError(
             f"The blur index {path} cannot be used: {error}. "
@@ -121,19 +147,16 @@ def _measure(
 
 
 class _Index:
-    def __init__(
-        self, path: Path, score_size: int | None, looks: bool, extras: Mapping[str, Extra]
-    ) -> None:
-        self._score_size, self._looks, self._extras = score_size, looks, extras
-        self._lock = Lock()
+    def __init__(self, path: Path, request: _Request) -> None:
+        self._request, self._lock = request, Lock()
         self._db = sqlite3.connect(path, timeout=120, check_same_thread=False)
         if self._db.execute("PRAGMA user_version").fetchone()[0] != FORMAT:
             self._db.executescript(_SCHEMA)
-        if extras:
-            self._db.execute(_EXTRAS_SCHEMA)
-        if looks:
-            self._db.execute("ATTACH ? AS thumbnails", (os.fsencode(path.with_name(_LOOKS_FILE)),))
-            self._db.execute(_LOOKS_SCHEMA)
+        self._db.execute(_EXTRAS_SCHEMA)
+        if request.thumbnail_side:
+            file = os.fsencode(path.with_name(_THUMBNAILS_FILE))
+            self._db.execute("ATTACH ? AS thumbnails", (file,))
+            self._db.execute(_THUMBNAILS_SCHEMA)
 
     def close(self) -> None:
         with self._lock:
@@ -163,61 +186,77 @@ class _Index:
     def _read(self, file: str) -> tuple[str, str | None, Outcome]:
         # Imported here, since loading OpenCV takes longer than a whole cached run.
         from blur.images import UnreadableImage, decode, read_bytes
-        from blur.laplacian import score_inside
-        from blur.looks import look_of
 
         stamp = _stamp(file)  # before the bytes, so that a change in between shows next time
         try:
             data = read_bytes(file)
             digest = digest_of(data)
-            if known := self._find(file, "digest = ?", digest):
-                return file, stamp, known
-            pixels, orientation = decode(data)
+            known = self._find(file, "digest = ?", digest)
+            return file, stamp, known or _measured(file, digest, decode(data), self._request)
         except UnreadableImage as error:
             return file, stamp, Unreadable(str(error))
-        height, width = pixels.shape[:2]
-        score = blur_score(pixels, size=self._score_size)
-        look = look_of(pixels) if self._looks else b""
-        found = Measurement(digest, score, width, height, orientation, look)
-        if (extra := self._extras.get(file)) and extra.regions:
-            found = found._replace(extra=score_inside(pixels, extra.regions, size=self._score_size))
-        elif extra:
-            found = found._replace(extra=blur_score(pixels, extra.measure))
-        return file, stamp, found
-
-    def _extra_name(self, file: str) -> str:
-        measure, regions = self._extras[file]
-        return fingerprint([regions, self._score_size]) if regions else measure
 
     def _find(self, file: str, condition: str, *values: object) -> Measurement | None:
-        source = ", look FROM images JOIN looks USING (digest)" if self._looks else " FROM images"
-        query = f"SELECT {_COLUMNS}{source} WHERE score_size = ? AND {condition}"
+        request, names = self._request, self._request.stored_names(file)
+        query = f"SELECT {_COLUMNS} FROM images WHERE score_size = ? AND {condition}"
         with self._lock:
-            rows = self._db.execute(query, (self._score_size or 0, *values)).fetchall()
-            if not rows or not self._extras:
+            rows = self._db.execute(query, (request.score_size or 0, *values)).fetchall()
+            if not rows or not names:
                 return Measurement(*rows[0]) if rows else None
-            query = "SELECT score FROM extras WHERE digest = ? AND name = ?"
-            extras = self._db.execute(query, (rows[0][0], self._extra_name(file))).fetchall()
-        return Measurement(*rows[0])._replace(extra=extras[0][0]) if extras else None
+            found, thumbnails = Measurement(*rows[0]), [(b"",)]
+            query = "SELECT name, score FROM extras WHERE digest = ?"
+            stored = dict(self._db.execute(query, (found.digest,)))
+            if request.thumbnail_side:
+                query, key = "SELECT look FROM looks WHERE digest = ?", self._thumbnail_key(found)
+                thumbnails = self._db.execute(query, (key,)).fetchall()
+        if not thumbnails or not stored.keys() >= {*names.values()}:
+            return None
+        extras = {name: stored[stored_name] for name, stored_name in names.items()}
+        return found._replace(thumbnail=thumbnails[0][0], extras=extras)
+
+    def _thumbnail_key(self, found: Measurement) -> str:
+        return f"{found.digest}@{self._request.thumbnail_side}"
 
     def _save(self, rows: list[tuple[str, str | None, Measurement]]) -> None:
-        if looks := [(found.digest, found.look) for _, _, found in rows if found.look]:
+        request = self._request
+        if request.thumbnail_side:
+            thumbnails = [(self._thumbnail_key(found), found.thumbnail) for *_, found in rows]
             with self._lock, self._db:  # apart, or processes would each hold one file's lock
-                self._db.executemany("INSERT OR IGNORE INTO looks VALUES (?, ?)", looks)
+                self._db.executemany("INSERT OR IGNORE INTO looks VALUES (?, ?)", thumbnails)
         with self._lock, self._db:
             self._db.executemany(
                 f"REPLACE INTO images (score_size, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)",
-                [(self._score_size or 0, *found[:5]) for _, _, found in rows],
+                [(request.score_size or 0, *found[:5]) for *_, found in rows],
             )
-            if self._extras:
-                self._db.executemany(
-                    "REPLACE INTO extras VALUES (?, ?, ?)",
-                    [(found.digest, self._extra_name(f), found.extra) for f, _, found in rows],
-                )
+            self._db.executemany(
+                "REPLACE INTO extras VALUES (?, ?, ?)",
+                [
+                    (found.digest, request.stored_names(file).get(name, name), value)
+                    for file, _, found in rows
+                    for name, value in found.extras.items()
+                ],
+            )
             self._db.executemany(
                 "REPLACE INTO files VALUES (?, ?, ?)",
                 [(os.fsencode(file), stamp, found.digest) for file, stamp, found in rows if stamp],
             )
+
+
+def _measured(file: str, digest: str, decoded: "Decoded", request: _Request) -> Measurement:
+    from blur.laplacian import score_inside
+    from blur.thumbnails import thumbnail_of
+
+    pixels, size, thumbnail = decoded.pixels, request.score_size, b""
+    # Brightness costs next to nothing, and a survey then finds all that it needs.
+    measures = {*request.measures, *([BRIGHTNESS] if MOTION in request.measures else [])}
+    extras: dict[str, float | None] = {m: frame_score(pixels, m) for m in measures - {LAPLACIAN}}
+    if request.thumbnail_side:
+        thumbnail = thumbnail_of(pixels, request.thumbnail_side)
+        extras[_TAKEN] = seconds_of(decoded.taken)
+    if regions := request.regions.get(file):
+        extras[IN_REGIONS] = score_inside(pixels, regions, size=size)
+    score, (height, width) = frame_score(pixels, LAPLACIAN, size=size), pixels.shape[:2]
+    return Measurement(digest, score, width, height, decoded.orientation, thumbnail, extras)
 
 
 def _stamp(file: str) -> str | None:

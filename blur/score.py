@@ -21,7 +21,7 @@ from blur.tree import find_images
 
 @dataclass(frozen=True, kw_only=True)
 class Scores:
-    """Blur scores by image name (higher is sharper), and the cause for each file without one."""
+    """Scores by image name, and the cause for each file without one."""
 
     scores: dict[str, float]
     unreadable: dict[str, str]
@@ -36,11 +36,11 @@ def score_images(
     names = list(list_names())
     with progress("Scoring", len(names)) as show:
         files = [os.path.join(folder, name) for name in names]
-        outcomes = index.measure(files, score_size=score_size, extras=measure, on_progress=show)
+        outcomes = index.measure(files, [measure], score_size=score_size, on_progress=show)
     result = Scores(scores={}, unreadable={})
     for name, outcome in zip(names, outcomes, strict=True):
         if isinstance(outcome, index.Measurement):
-            result.scores[name] = outcome.score if outcome.extra is None else outcome.extra
+            result.scores[name] = outcome.of(measure)
         else:
             result.unreadable[name] = outcome.cause
     return result
@@ -48,12 +48,12 @@ def score_images(
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """Print each image's blur score as CSV. Higher is sharper."""
+    """Print each image's score as CSV. A higher blur score is sharper."""
 
     path: Positional[Path]
     """An image, or a folder tree of images."""
     measure: Measure = LAPLACIAN
-    """`motion` follows motion blur, and not brightness, noise or clutter."""
+    """`motion` follows motion blur, and not light, noise or clutter. `brightness` is 0 to 255."""
     score_size: int | None = None
     """Score every image with its longer side scaled to this many pixels."""
 

@@ -17,6 +17,11 @@ _VIDEO_SUFFIXES = (
     *(".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".flv", ".3gp"),
     *(".mts", ".m2ts", ".ts", ".ogv", ".asf", ".h264", ".mjpeg", ".mjpg"),
 )
+# They hold a NAS's thumbnails and snapshots, or what was deleted.
+_SYSTEM_FOLDERS = {
+    *("__MACOSX/", "lost+found/", "$RECYCLE.BIN/", "System Volume Information/"),
+    *("@eaDir/", "#recycle/", "#snapshot/", "@Recycle/", "@Recently-Snapshot/", "@__thumb/"),
+}
 
 
 def is_image(name: str) -> bool:
@@ -40,7 +45,7 @@ def walk(folder: str | Path, skipped: frozenset[str] = frozenset()) -> Iterator[
         names = sorted(f"{entry.name}/" if entry.is_dir() else entry.name for entry in entries)
     drawn = set(filter(is_image, Ledger(folder).names)) if LEDGER in names else set()
     for name in names:
-        if name.startswith(".") or name in ("__MACOSX/", "lost+found/"):
+        if name.startswith(".") or name in _SYSTEM_FOLDERS:
             continue
         if name.endswith("/"):
             inside = (name + rest for rest in walk(os.path.join(folder, name), skipped | {real}))

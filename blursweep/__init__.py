@@ -11,6 +11,7 @@ from blur import __version__
 if TYPE_CHECKING:
     from blur.score import score_images
     from blur.support.errors import InputError, WorkError
+    from blur.survey.scanning import survey_frames
     from detector.data.loading import DataOptions
     from detector.evaluate import evaluate_model
     from detector.serve.detector import Detector
@@ -32,6 +33,7 @@ __all__ = [
     "export_dataset",
     "run_sweep",
     "score_images",
+    "survey_frames",
 ]
 _HOMES = {
     "Compute": "sweep.options",
@@ -46,6 +48,7 @@ _HOMES = {
     "export_dataset": "sweep.export",
     "run_sweep": "sweep.pipeline",
     "score_images": "blur.score",
+    "survey_frames": "blur.survey.scanning",
 }
 
 

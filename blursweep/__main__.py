@@ -7,6 +7,7 @@ from importlib import import_module
 from blur import __version__
 
 _VERBS = {
+    "survey": ("blur.survey.__main__", "say what share of some frames or videos is blurry or dark"),
     "run": ("sweep.run", "find out whether dropping blurry frames helps"),
     "check": ("detector.check", "show what is read from a dataset, and what is wrong with it"),
     "score": ("blur.score", "print each image's blur score"),

@@ -30,11 +30,16 @@ class Options:
 
 
 def as_json(checked: Checked) -> dict[str, Any]:
+    splits = checked.dataset.splits
     return {
         "format": checked.format,
         "splits": {
             split: {"images": len(frames), "boxes": count_boxes(frames).total()}
-            for split, frames in checked.dataset.splits.items()
+            for split, frames in splits.items()
+        },
+        "units": {split: len({f.unit_name for f in frames}) for split, frames in splits.items()},
+        "videos": {
+            split: len({f.video for f in frames} - {None}) for split, frames in splits.items()
         },
         "drawn": checked.drawn,
         "classes": checked.dataset.classes,

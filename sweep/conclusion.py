@@ -29,12 +29,11 @@ def conclude(planned: Result, sweep: Sweep, scored: Sequence[Scores], runner: Ru
     recipe = plan.trial_of(winner.first.identity).training.recipe.as_dict()
     model = model_words(preset, recipe, dataset.synthetic)
     leaked, others = planned.dataset.leaked, confounders(planned.measures)
-    evidence = Evidence(verdict, trials, dataset, leaked, model, others)
+    evidence = Evidence(verdict, trials, dataset, leaked, model, others, planned.survey)
     lowest = min(min(scores.of(dataset.splits["train"])) for scores in scored)
     seconds = _seconds_of_a_training(trials, runner)
-    proposal = propose_next(
-        evidence, sweep, preset, lowest, lambda count: seconds * runner.executor.rounds(count)
-    )
+    size, rounds = recipe["image_size"], runner.executor.rounds
+    proposal = propose_next(evidence, sweep, preset, lowest, size, lambda n: seconds * rounds(n))
     advice = advise(evidence, *proposal)
     scores = next(scores for scores in scored if scores.measure == advice.measure)
     words = setting(preset, recipe, winner.first.varied, dataset.synthetic)

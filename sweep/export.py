@@ -1,7 +1,9 @@
 """`python -m sweep.export RUN --to DIR`"""
 
 import math
-import tempfile
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -15,11 +17,13 @@ from blur.support.spreadsheet import csv_rows, path_cell
 from blur.support.values import check_value
 
 if TYPE_CHECKING:
+    from detector.data.writers.originals import Originals
     from sweep.outputs.finished import Finished
     from sweep.plan import Identity
 
-Format = Literal["coco", "yolo"]
+Format = Literal["coco", "yolo", "voc"]
 Cut = float | Literal["winner"] | None
+_STAGING, _MOVING = ".blursweep-partial", ".blursweep-moving"
 _HOW = {
     "whole": "with no cut",
     "augmented": "for a trainer that adds motion blur at random",
@@ -38,7 +42,7 @@ def export_dataset(
 ) -> None:
     """Write the training frames that the advice keeps, and the other splits whole."""
     from detector.data.readers import dataset_folder
-    from detector.data.writers import write_coco, write_yolo
+    from detector.data.writers import write_dataset
     from sweep.folder.claims import read_marker
     from sweep.outputs.finished import open_finished
 
@@ -50,9 +54,8 @@ def export_dataset(
     arm, why = _chosen(finished, bt, measure)
     dataset = finished.dataset_of(arm.kind)
     marker, to = read_marker(finished.folder), Path(to).resolve()
-    if to.exists() and (not to.is_dir() or any(to.iterdir())):
-        raise InputError(f"{to} is not empty, and nothing is overwritten. Give --to a new folder.")
-    labels = dataset_folder(Path(marker.data)) if marker else dataset.root
+    source = finished.result.dataset.reading.path or (marker and marker.data)
+    labels = dataset_folder(Path(source)) if source else dataset.root
     if any(
         to.is_relative_to(folder.resolve())
         for folder in (finished.dataset.root, dataset.root, labels)
@@ -62,20 +65,16 @@ def export_dataset(
     names = {f.name for f in train} if arm.is_remedy else finished.kept_at(arm.measure, arm.bt)
     kept = tuple(frame for frame in train if frame.name in names)
 
-    to.mkdir(parents=True, exist_ok=True)
-    # Built aside, so that a failure leaves nothing that could pass for a whole dataset.
-    with tempfile.TemporaryDirectory(dir=to, prefix=".partial-") as scratch:
-        write = write_coco if format == "coco" else write_yolo
-        write(replace(dataset, splits={**dataset.splits, "train": kept}), Path(scratch))
+    exported = replace(dataset, splits={**dataset.splits, "train": kept})
+    with _staged(to) as staging:
+        originals = _originals(finished, Path(source), arm.kind) if source else None
+        notes = write_dataset(exported, staging, format, originals)
         with (
-            Path(scratch, "dropped.csv").open("wb") as file,
+            (staging / "dropped.csv").open("wb") as file,
             csv_rows(file, ["image", "score"]) as row,
         ):
-            for frame in train:
-                if frame.name not in names:
-                    row([path_cell(frame.name), finished.scored[arm.measure].by_name[frame.name]])
-        for path in Path(scratch).iterdir():
-            path.rename(to / path.name)
+            for frame in (frame for frame in train if frame.name not in names):
+                row([path_cell(frame.name), finished.scored[arm.measure].by_name[frame.name]])
     synthetic, dropped = " (synthetic data)" if dataset.synthetic else "", len(train) - len(kept)
     outcome = f"drops the {dropped:,} in dropped.csv" if dropped else "drops none"
     how = _HOW.get(arm.kind) or f"at {arm.label}"
@@ -83,9 +82,57 @@ def export_dataset(
         f"Wrote {to}{synthetic} {how}, {why}. "
         f"It keeps {counted(len(kept), 'training image')}, and {outcome}."
     )
-    frames = (frame for frames in dataset.splits.values() for frame in frames)
-    if format == "yolo" and any(box.crowd for frame in frames for box in frame.boxes):
-        say("YOLO cannot mark crowd boxes, so they are left out.")
+    if not originals:
+        notes.append("The original labels cannot be used, so only their boxes are written.")
+    elif others := len({entry.name for entry in originals.listing.entries}) - len(
+        originals.entries
+    ):
+        notes.append(
+            f"The sweep did not use {counted(others, 'labelled image')}, such as copies or gaps "
+            "between splits, and so they are not written. `blursweep check` lists them."
+        )
+    for note in notes:
+        say(note)
+
+
+@contextmanager
+def _staged(to: Path) -> Iterator[Path]:
+    """A hidden folder whose content moves into `to` once whole. A killed export's is cleared."""
+    staging, moving = to / _STAGING, to / _MOVING
+    moved = moving.read_text().split() if moving.is_file() else []
+    present = list(to.iterdir()) if to.is_dir() else []
+    if to.is_file() or {path.name for path in present} - {_STAGING, _MOVING, *moved}:
+        raise InputError(f"{to} is not empty, and nothing is overwritten. Give --to a new folder.")
+    for path in sorted(present, key=lambda path: path == moving):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    staging.mkdir(parents=True)
+    try:
+        yield staging
+        moving.write_text(" ".join(path.name for path in staging.iterdir()))
+        for path in list(staging.iterdir()):
+            path.rename(to / path.name)
+    finally:
+        shutil.rmtree(staging)
+    moving.unlink()
+
+
+def _originals(finished: "Finished", source: Path, kind: str) -> "Originals | None":
+    """From where the dataset is now, or else from where the sweep found it."""
+    from detector.data.writers.originals import read_originals
+
+    summary, dataset = finished.result.dataset, finished.dataset
+    if kind == "restored" and "turned_boxes" in summary.problem_counts:
+        return None  # they fit the frames as the camera stored them
+    was = Path(summary.root)
+    moved = dataset.root / source.relative_to(was) if source.is_relative_to(was) else source
+    for path, root in dict.fromkeys([(moved, dataset.root), (source, was)]):
+        with suppress(InputError):
+            found = replace(dataset, root=root.absolute())
+            if originals := read_originals(
+                found, path, summary.reading.merge, summary.reading.drop
+            ):
+                return originals
+    return None
 
 
 def _chosen(finished: "Finished", bt: Cut, measure: str | None) -> tuple["Identity", str]:
@@ -115,7 +162,7 @@ class Options:
     to: Path
     """A new or empty folder."""
     format: Format = "coco"
-    """The format of the labels."""
+    """The format of the labels. In the one that was read, each label stays as it was."""
     bt: Annotated[Cut, arg(metavar="N|winner")] = None
     """Drop the training frames below this score, or the winner's, whatever the advice."""
     measure: str | None = None

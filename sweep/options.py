@@ -109,7 +109,8 @@ class Sweep:
     grid: str = SHARES
     """Shares of the training frames to drop, as start:stop:step; or scores, as 0:20:5 or 0,7.5."""
     measure: Annotated[tuple[str, ...], arg(metavar="NAME_OR_CSV ...")] = (LAPLACIAN,)
-    """`laplacian`, `motion`, `boxes`, or your own `image,score` file. Each gets the whole grid."""
+    """`laplacian`, `motion`, `boxes`, `brightness`, or your own FILE.csv, FILE.csv:COLUMN or, to
+    drop high scores, FILE.csv:-COLUMN. Each gets the whole grid."""
     augment: bool = False
     """Also try keeping every frame, and training with random motion blur."""
     restored: Annotated[Path | str | None, arg(metavar="DIR")] = None

@@ -9,7 +9,6 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from blur.measures import LAPLACIAN, MOTION
 from blur.support.console import printable
 from blur.support.errors import WorkError
 from blur.support.stored import to_json
@@ -30,7 +29,7 @@ from sweep.plan.grid import parse_grid
 from sweep.plan.keys import folder_for
 from sweep.plan.recipes import check_recipe_flags, make_recipes
 from sweep.remedies import remedy_arms
-from sweep.scores import check_measures, score_frames
+from sweep.scores import SURVEYED, check_measures, score_frames
 from sweep.trials.job import Executor
 from sweep.trials.ray.executor import RayExecutor
 from sweep.trials.results import TrialResult
@@ -73,8 +72,7 @@ def run_sweep(sweep: Sweep, executor: Executor | None = None) -> Run:
         executor = executor or RayExecutor(sweep.compute, is_dry_run=sweep.dry_run)
         stack.callback(executor.close)
         # DATASET and SCORES
-        extra = MOTION if sweep.augment or MOTION in sweep.measure else LAPLACIAN
-        checked = check_dataset(sweep.data_path or demo_dataset(), sweep.dataset, extra)
+        checked = check_dataset(sweep.data_path or demo_dataset(), sweep.dataset, SURVEYED)
         dataset = checked.usable()
         _show(sweep, checked.summary())
         scores = score_frames(dataset, sweep.measure, sweep.dataset.score_size)

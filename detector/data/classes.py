@@ -1,6 +1,6 @@
 """Merging and dropping classes, and giving each class one id."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 
 from blur.support.errors import InputError
@@ -15,8 +15,7 @@ def rename_classes(listing: Listing, merge: Sequence[str], drop: Sequence[str]) 
     """Apply `--merge NEW=OLD,OLD` and `--drop OLD` to a listing. Emptied frames stay."""
     if not merge and not drop:
         return
-    known = {box.name for entry in listing.entries for box in entry.boxes}
-    new_names = _new_names(known | listing.category_ids.keys(), merge, drop)
+    new_names = new_class_names(listing, merge, drop)
     for entry in listing.entries:
         entry.boxes[:] = [
             box._replace(name=name)
@@ -38,9 +37,12 @@ def assign_ids(classes: Iterable[str], declared: Mapping[str, object]) -> dict[s
     return {owners[category_id]: category_id for category_id in sorted(owners)}
 
 
-def _new_names(
-    known: Collection[str], merge: Sequence[str], drop: Sequence[str]
+def new_class_names(
+    listing: Listing, merge: Sequence[str], drop: Sequence[str]
 ) -> dict[str, str | None]:
+    """For each class, in the order in which they were declared. None is dropped."""
+    used = sorted({box.name for entry in listing.entries for box in entry.boxes})
+    known = dict.fromkeys([*listing.category_ids, *used])
     rules: list[tuple[str | None, str]] = [(None, names) for names in drop]
     for rule in merge:
         target, equals, names = rule.partition("=")

@@ -22,6 +22,7 @@ def coco_document(
             | {"blur_score": frame.score, "digest": frame.digest}
             | ({} if frame.group is None else {"group": frame.group})
             | ({} if frame.unit is None else {"unit": frame.unit})
+            | ({} if frame.video is None else {"video": frame.video})
             for frame in frames
         ],
         # From 1: pycocotools takes the id 0 for "no match".
@@ -70,6 +71,7 @@ def read_annotations(documents: Mapping[Any, dict[str, Any]], root: Path) -> Dat
                 boxes=tuple(boxes[image["id"]]),
                 group=image.get("group"),
                 unit=image.get("unit"),
+                video=image.get("video"),
             )
             for image in document["images"]
         )

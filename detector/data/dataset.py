@@ -38,6 +38,8 @@ class Frame(NamedTuple):
     group: str | None = None
     unit: str | None = None
     """Shared by frames that are not independent of each other. None for a frame on its own."""
+    video: str | None = None
+    """The first frame of its video or burst. That is within its unit, unless it was cut."""
 
     @property
     def unit_name(self) -> str:
@@ -81,6 +83,12 @@ class Dataset:
             split: fingerprint([self.category_ids, [(f.id, f.digest, f.boxes) for f in frames]])
             for split, frames in self.splits.items()
         }
+
+    @cached_property
+    def cut_videos(self) -> int:
+        """How many videos were cut into several units, since there are too few to deal whole."""
+        pairs = {(f.video, f.unit) for frames in self.splits.values() for f in frames if f.video}
+        return sum(units > 1 for units in Counter(video for video, _ in pairs).values())
 
     @cached_property
     def digests(self) -> set[str]:

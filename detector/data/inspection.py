@@ -4,10 +4,12 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, cast
 
 from blur.index import Measurement, measure
 from blur.measures import Measure
 from blur.support.console import progress
+from blur.support.errors import InputError
 from detector.data.dataset import Box, Frame, Split
 from detector.data.problems import Kind
 from detector.data.readers.listing import Entry, Listing
@@ -24,13 +26,17 @@ def usable_id(value: object) -> int:
 
 
 def inspect(
-    listing: Listing, root: Path, score_size: int | None, extra: Measure
-) -> tuple[dict[Split | None, list[Frame]], dict[str, bytes]]:
-    """Return the sound frames of each split and their looks, and add problems to `listing`."""
+    listing: Listing, root: Path, score_size: int | None, measures: Sequence[Measure]
+) -> tuple[dict[Split | None, list[Frame]], dict[str, Measurement]]:
+    """Return each split's sound frames, and their measurements by digest. Report the others."""
+    from blur.thumbnails import SIDE  # with OpenCV, which --help need not load
+
     entries = _without_repeats(listing)
     with progress("Scoring", len(entries)) as show:
         paths = [os.path.join(root, entry.name) for entry in entries]
-        outcomes = measure(paths, score_size=score_size, looks=True, extras=extra, on_progress=show)
+        outcomes = measure(
+            paths, measures, score_size=score_size, thumbnail_side=SIDE, on_progress=show
+        )
     measured = []
     for entry, outcome in zip(entries, outcomes, strict=True):
         if isinstance(outcome, Measurement):
@@ -54,7 +60,21 @@ def inspect(
             size = image.width, image.height
             frame = Frame(usable_id(entry.id), entry.name, *size, image.digest, image.score, kept)
             splits.setdefault(entry.split, []).append(frame)
-    return splits, {image.digest: image.look for _, image in measured}
+    return splits, {image.digest: image for _, image in measured}
+
+
+def measure_again(
+    root: Path, frames: Sequence[Frame], label: str, **request: Any
+) -> list[Measurement]:
+    """The very files that were inspected. The `request` is as for `measure`."""
+    with progress(label, len(frames)) as show:
+        outcomes = measure(
+            [os.path.join(root, f.name) for f in frames], **request, on_progress=show
+        )
+    for frame, found in zip(frames, outcomes, strict=True):
+        if not isinstance(found, Measurement) or found.digest != frame.digest:
+            raise InputError(f"{root / frame.name} changed as it was read. Run the command again.")
+    return cast(list[Measurement], outcomes)
 
 
 def _without_repeats(listing: Listing) -> list[Entry]:

@@ -1,13 +1,13 @@
 """Reading a dataset whole: annotations, images, classes and splits."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from tyro.conf import arg
 
-from blur.measures import LAPLACIAN, Measure
+from blur.measures import Measure
 from blur.support.console import counted
 from blur.support.errors import InputError
 from blur.support.table import Table
@@ -25,7 +25,14 @@ from detector.data.dataset import (
     tally,
 )
 from detector.data.inspection import NO_ID, inspect
-from detector.data.problems import BAD_IMAGE_KINDS, LEAK_KINDS, Kind, Problem, describe
+from detector.data.problems import (
+    BAD_IMAGE_KINDS,
+    LEAK_KINDS,
+    DatasetError,
+    Kind,
+    Problem,
+    describe,
+)
 from detector.data.readers import dataset_folder, read_listing
 from detector.data.readers.listing import Listing
 from detector.data.readers.unlabelled import Unlabelled
@@ -55,6 +62,8 @@ class DataOptions:
     unlabelled: Unlabelled | None = None
     """Leave out the images that have no labels, or count them as empty frames. Default: `empty`
     for YOLO, whose tools write no file for an empty frame, and otherwise `skip`."""
+    sixth_column: Literal["track-id"] | None = None
+    """What the whole numbers after a YOLO box are. They could be angles, which are not read."""
     skip_bad_images: bool = False
     """Go on without the images that are missing, unreadable or at odds with their labels."""
 
@@ -68,10 +77,8 @@ class Checked:
 
     path: Path
     dataset: Dataset
-    copies: frozenset[str]
+    copies: Set[str]
     """The training frames that are copies of held-out ones."""
-    looks: Mapping[str, bytes]
-    """Thumbnails, by digest."""
     format: str
     supplied: frozenset[Split]
     """The splits that the dataset itself names."""
@@ -90,10 +97,10 @@ class Checked:
 
     @property
     def leaked(self) -> int:
-        """The validation frames whose group, or whose neighbour in a video, is trained on."""
-        groups = {frame.group for frame in self.dataset.splits["train"]} - {None}
-        named = {p.file for p in self.problems if p.kind == Kind.neighbour_across_splits}
-        return sum(f.group in groups or f.name in named for f in self.dataset.splits["val"])
+        """The validation frames whose unit is trained on."""
+        splits = _without(self.dataset, self.copies).splits
+        trained = {frame.unit_name for frame in splits["train"]}
+        return sum(frame.unit_name in trained for frame in splits["val"])
 
     def refuse_bad_images(self) -> None:
         if bad_images := [p for p in self.stoppers if p.kind in BAD_IMAGE_KINDS]:
@@ -120,33 +127,36 @@ class Checked:
         notes = [str(split_table(self.dataset, self.format))]
         if self.drawn:
             notes.append(f"Drawn with --split-seed, in whole units: {', '.join(self.drawn)}.")
+        if cut := self.dataset.cut_videos:
+            notes.append(
+                f"There are too few videos to deal them whole. So {counted(cut, 'video')} had to "
+                "be cut into stretches, and every split has its share of each, with gaps. "
+                "Any result holds for this footage alone, and may flatter a model on new scenes."
+            )
         stoppers = set(self.stoppers)
         notes.append(describe((p for p in self.problems if p not in stoppers), examples=5))
-        if not self.drawn and any(problem.kind in LEAK_KINDS for problem in self.problems):
-            notes.append("--resplit draws the splits anew, with each video or group on one side.")
+        if any(problem.kind in LEAK_KINDS for problem in self.problems):
+            notes.append("--resplit draws the splits anew, so that no unit lies in two of them.")
         return "\n\n".join(filter(None, notes))
 
 
-def check_dataset(path: Path, options: DataOptions, extra: Measure = LAPLACIAN) -> Checked:
-    """An `extra` measure goes into the index on the way, which saves decoding again."""
-    from detector.data import resemblance, units  # with OpenCV, which --help need not load
+def check_dataset(path: Path, options: DataOptions, measures: Sequence[Measure] = ()) -> Checked:
+    """The `measures` go into the index on the way, which saves decoding again."""
+    from detector.data import units  # with OpenCV, which --help need not load
 
-    group_of = units.grouper(options.group_by) if options.group_by else lambda name: None
-    listing, root = read_listing(
-        path, Path(options.images) if options.images else None, options.unlabelled
-    )
+    group_of = units.grouper(options.group_by) if options.group_by else None
+    images = Path(options.images) if options.images else None
+    listing, root = read_listing(path, images, options.unlabelled)
+    if listing.may_hold_angles and not options.sixth_column:
+        raise DatasetError(
+            listing.may_hold_angles,
+            "its sixth column holds whole numbers, which may be angles or track ids. For ids, give "
+            "--sixth-column track-id. Export turned boxes as four corners, as YOLO's OBB has them.",
+        )
     rename_classes(listing, options.merge, options.drop)
-    found, looks = inspect(listing, root, options.score_size, extra)
-    by_name = {
-        f.name: f._replace(group=group_of(f.name)) for frames in found.values() for f in frames
-    }
-    neighbours = resemblance.find_neighbours(list(by_name.values()), looks)
-    unit_of = units.find_units(list(by_name.values()), neighbours, looks)
-    found = {
-        split: [f._replace(group=by_name[f.name].group, unit=unit_of.get(f.name)) for f in frames]
-        for split, frames in found.items()
-    }
-    splits, drawn = _complete(found, listing, options)
+    found, measured = inspect(listing, root, options.score_size, measures)
+    found, copies, moments = units.relate(found, listing, measured, group_of, root)
+    splits, drawn = _complete(found, listing, options, moments)
     if "test" in splits and not count_boxes(splits["test"]):
         listing.report(Kind.unused_split, "test", "it has no box, so nothing can be tested on it")
         del splits["test"]
@@ -157,9 +167,8 @@ def check_dataset(path: Path, options: DataOptions, extra: Measure = LAPLACIAN) 
         category_ids=assign_ids(names, listing.category_ids),
         synthetic=listing.synthetic,
     )
-    copies = list(units.copies_in_training(dataset.splits, looks))
-    usable = _without(dataset, copied := frozenset(problem.file for problem in copies))
-    leaks = units.find_leaks(usable.splits, neighbours, looks)
+    copied, across = units.find_copies_across(dataset.splits, copies)
+    leaks = units.find_leaks((usable := _without(dataset, copied)).splits)
     roots = {root, dataset_folder(path)}
     tops = {
         file.partition("/")[0]
@@ -171,11 +180,10 @@ def check_dataset(path: Path, options: DataOptions, extra: Measure = LAPLACIAN) 
         path=path,
         dataset=dataset,
         copies=copied,
-        looks=looks,
         format=listing.format,
         supplied=frozenset(filter(None, found)),
         drawn=drawn,
-        problems=(*listing.problems, *copies, *leaks, *_gaps(usable, path, len(copies))),
+        problems=(*listing.problems, *across, *leaks, *_shortfalls(usable, path, len(copied))),
         skip_bad_images=options.skip_bad_images,
         roots=frozenset(root.resolve() for root in roots),
         folders=frozenset(
@@ -187,16 +195,36 @@ def check_dataset(path: Path, options: DataOptions, extra: Measure = LAPLACIAN) 
 def split_table(dataset: Dataset, kind: str) -> Table:
     """The paper's Table 1."""
     columns = [*dataset.splits.items(), ("total", sum(dataset.splits.values(), ()))]
+
+    def rows(frames: Frames) -> dict[str, int]:
+        counts = count_rows(*tally(frames, dataset.classes))
+        if any(frame.unit for frame in columns[-1][1]):
+            counts["units"] = len({frame.unit_name for frame in frames})
+        if any(frame.video for frame in columns[-1][1]):
+            counts["videos or bursts"] = len({frame.video for frame in frames} - {None})
+        return counts
+
     return Table.of_columns(
         f"Table 1. The dataset ({kind}{', synthetic' if dataset.synthetic else ''})",
-        {name: count_rows(*tally(frames, dataset.classes)) for name, frames in columns},
+        {name: rows(frames) for name, frames in columns},
     )
 
 
 def _complete(
-    found: dict[Split | None, list[Frame]], listing: Listing, options: DataOptions
+    found: dict[Split | None, list[Frame]],
+    listing: Listing,
+    options: DataOptions,
+    moments: Mapping[str, int],
 ) -> tuple[dict[Split, list[Frame]], tuple[Split, ...]]:
     """Settle which of the supplied splits stand, and draw validation and test where needed."""
+
+    def draw(frames: list[Frame], wanted: list[Split]) -> dict[Split, list[Frame]]:
+        drawn = draw_splits(frames, wanted, options.split_seed, moments)
+        kept = {frame.name for side in drawn.values() for frame in side}
+        for frame in (frame for frame in frames if frame.name not in kept):
+            listing.report(Kind.gap_frame, frame.name, "it lies next to another split's frames")
+        return drawn
+
     supplied: dict[Split, list[Frame]] = {}
     for split in SPLITS:
         names = {frame.name for frame in found.get(split, ())}
@@ -213,7 +241,7 @@ def _complete(
         named.add("train")
     if options.resplit or len(named) <= 1:
         pooled = {frame.name: frame for frames in (*supplied.values(), loose) for frame in frames}
-        splits = draw_splits(list(pooled.values()), ["val", "test"], seed) if pooled else {}
+        splits = draw(list(pooled.values()), ["val", "test"])
         return splits, tuple(split for split in splits if split != "train")
     unlabelled = {entry.name for entry in listing.entries if not entry.source}
     empty = [f for f in loose if f.name in unlabelled and options.unlabelled == "empty"]
@@ -221,11 +249,11 @@ def _complete(
     for frame in sorted(set(loose) - set(empty), key=lambda frame: frame.name):
         listing.report(Kind.unlisted_image, frame.name, "no split's folder or list holds it")
     if "train" in supplied and "val" not in named:
-        return supplied | draw_splits(supplied["train"], ["val"], seed), ("val",)
+        return supplied | draw(supplied["train"], ["val"]), ("val",)
     return supplied, ()
 
 
-def _without(dataset: Dataset, copies: frozenset[str]) -> Dataset:
+def _without(dataset: Dataset, copies: Set[str]) -> Dataset:
     if not copies:
         return dataset
     kept = tuple(frame for frame in dataset.splits["train"] if frame.name not in copies)
@@ -249,7 +277,7 @@ def crowding(most: int) -> str:
     )
 
 
-def _gaps(dataset: Dataset, path: Path, copies: int) -> Iterator[Problem]:
+def _shortfalls(dataset: Dataset, path: Path, copies: int) -> Iterator[Problem]:
     for split in SPLITS:
         frames = dataset.splits.get(split, ())
         boxes = count_boxes(frames)

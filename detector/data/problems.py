@@ -27,15 +27,18 @@ class Kind(Enum):
     crowded_image = "Frames with more boxes than a detector usually reports"
     orphan_box = "Boxes of an image that is not listed, left out"
     turned_boxes = "Images labelled before their EXIF rotation, boxes turned with them"
-    unlabelled_image = "Unlabelled images, left out"
+    unlabelled_image = (
+        "Unlabelled images, left out (--unlabelled empty counts them as empty frames)"
+    )
     unlisted_image = "Labelled images in no split, left out"
     no_label_file = "Images with no labels, taken as empty frames"
     unused_file = "Annotation files not read"
     unused_split = "Splits not used"
     copy_across_splits = "Copies of an image in another split (those in training are left out)"
     neighbour_across_splits = (
-        "Held-out frames whose neighbour in a video is trained on, which flatters AP"
+        "Held-out frames whose video, burst or variant is trained on, which flatters AP"
     )
+    gap_frame = "Frames left out as a gap between two splits of one video"
     group_across_splits = "Groups in more than one split, which flatter AP"
     class_missing = "Classes missing from a split"
 

@@ -1,10 +1,10 @@
 """Drawing the splits that a dataset lacks.
 
-Each unit draws its own lots from its content, so a new image moves next to no other.
+Each unit draws its own random priority from its content, so a new image moves next to no other.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -12,31 +12,38 @@ from blur.support.files import digest_of
 from blur.support.values import grouped
 from detector.data.dataset import Frame, Split
 from detector.data.readers.names import natural_order
+from detector.data.stretches import cut_if_few, frames_in_gaps
 
 PAPER_SHARES: dict[Split, float] = {"train": 0.80, "val": 0.11, "test": 0.09}
-_STRETCHES = 36
 _ANY_BOX = None
 
 
 class _Unit(NamedTuple):
     frames: list[Frame]
     classes: set[str | None]
-    lots: dict[Split, str]
+    priorities: dict[Split, str]
+    stratum: int | None
+    """The video that it is a stretch of. Each gives every split its share."""
 
 
 def draw_splits(
-    frames: Sequence[Frame], wanted: Sequence[Split], seed: int
+    frames: Sequence[Frame], wanted: Sequence[Split], seed: int, moments: Mapping[str, int] = {}
 ) -> dict[Split, list[Frame]]:
-    """Deal whole units into `wanted`, in the paper's proportions. The rest is for training."""
+    """Deal whole units into `wanted`, in the paper's proportions. The rest is for training.
+
+    A few long videos are cut by their frames' `moments`, and lose a gap between any two splits.
+    """
     ordered = sorted(frames, key=lambda frame: natural_order(frame.name))
-    whole = PAPER_SHARES["train"] + sum(PAPER_SHARES[split] for split in wanted)
-    targets = {split: len(frames) * PAPER_SHARES[split] / whole for split in wanted}
-    units = list(grouped(ordered, lambda frame: frame.unit_name).values())
-    splits = _deal(units, targets, seed)
-    is_starved = any(len(splits.get(split, ())) < target // 3 for split, target in targets.items())
-    if is_starved and ordered[0].group is None:
-        splits = _deal([part for unit in units for part in _cut(unit, len(frames))], targets, seed)
-    return splits
+    whole, videos = cut_if_few(list(grouped(ordered, lambda f: f.unit_name).values()), moments)
+    units = [_unit(unit, seed, None) for unit in whole]
+    units += [_unit(stretch, seed, n) for n, video in enumerate(videos) for stretch in video]
+    total = PAPER_SHARES["train"] + sum(PAPER_SHARES[split] for split in wanted)
+    places = _deal(units, {split: PAPER_SHARES[split] / total for split in wanted})
+    split_of = {f.name: places.get(n, "train") for n, unit in enumerate(units) for f in unit.frames}
+    gaps = {name for video in videos for name in frames_in_gaps(video, split_of, moments)}
+    kept = (frame for unit in units for frame in unit.frames if frame.name not in gaps)
+    splits = grouped(kept, lambda frame: split_of[frame.name])
+    return {split: splits[split] for split in PAPER_SHARES if split in splits}
 
 
 def with_more_frames(
@@ -50,42 +57,43 @@ def with_more_frames(
     return {s: [*own, *placed.get(s, ()), *dealt.get(s, ())] for s, own in splits.items()}
 
 
-def _cut(unit: list[Frame], total: int) -> list[list[Frame]]:
-    """When nearly all is one video, it is cut into stretches, at places that its frames choose."""
-    length = 2 ** (total // _STRETCHES).bit_length()
-    parts = [[unit[0]]]
-    for frame in unit[1:]:
-        if len(parts[-1]) >= 2 * length or int(digest_of(frame.digest.encode()), 16) % length == 0:
-            parts.append([])
-        parts[-1].append(frame)
-    return parts
-
-
-def _deal(
-    parts: list[list[Frame]], targets: dict[Split, float], seed: int
-) -> dict[Split, list[Frame]]:
-    units = [_unit(frames, seed) for frames in parts]
-    places = _cover_classes(units, targets)
-    for split, target in targets.items():
-        count = sum(len(units[n].frames) for n, place in places.items() if place == split)
-        for n in sorted(range(len(units)), key=lambda n: units[n].lots[split]):
-            if n not in places and count + len(units[n].frames) / 2 < target:
-                places[n], count = split, count + len(units[n].frames)
-    splits: dict[Split, list[Frame]] = {split: [] for split in ("train", *targets)}
-    for n, unit in enumerate(units):
-        splits[places.get(n, "train")] += unit.frames
-    return {split: frames for split, frames in splits.items() if frames}
-
-
-def _unit(frames: list[Frame], seed: int) -> _Unit:
+def _unit(frames: list[Frame], seed: int, stratum: int | None) -> _Unit:
     names: set[str | None] = {box.name for frame in frames for box in frame.objects}
     name = frames[0].digest if frames[0].group is None else frames[0].group
-    lots = {split: digest_of(ascii((seed, split, name)).encode()) for split in PAPER_SHARES}
-    return _Unit(frames, names | {_ANY_BOX} if names else names, lots)
+    priorities = {split: digest_of(ascii((seed, split, name)).encode()) for split in PAPER_SHARES}
+    return _Unit(frames, names | {_ANY_BOX} if names else names, priorities, stratum)
 
 
-def _cover_classes(units: Sequence[_Unit], targets: dict[Split, float]) -> dict[int, Split]:
-    """Give each split a unit of every class that has enough. A rarer class goes to training."""
+def _deal(units: Sequence[_Unit], shares: dict[Split, float]) -> dict[int, Split]:
+    """Each stratum's units with boxes are dealt first, and then its empty ones."""
+    places = _cover_classes(units, shares)
+    strata = grouped(range(len(units)), lambda n: units[n].stratum).values()
+    for (split, share), stratum in product(shares.items(), strata):
+        count, target = 0, 0.0
+        for has_boxes in (True, False):
+            sizes = {
+                n: len(units[n].frames) for n in stratum if bool(units[n].classes) == has_boxes
+            }
+            count += sum(size for n, size in sizes.items() if places.get(n) == split)
+            target += sum(sizes.values()) * share
+            for n in sorted(sizes, key=lambda n: units[n].priorities[split]):
+                if n not in places and count + sizes[n] / 2 < target:
+                    places[n], count = split, count + sizes[n]
+    return places
+
+
+def _cover_classes(units: Sequence[_Unit], shares: dict[Split, float]) -> dict[int, Split]:
+    """Give each split a unit of every class that has enough. A rarer class goes to training.
+
+    For one class's sake, a held-out split takes no footage beyond its share.
+    """
+    sizes = Counter[int | None]()
+    for unit in units:
+        sizes[unit.stratum] += len(unit.frames)
+    room = {
+        (split, key): share * size for split, share in shares.items() for key, size in sizes.items()
+    }
+    targets = {split: share * sizes.total() for split, share in shares.items()}
     splits: list[Split] = ["train", *targets]
     members = grouped(
         ((name, n) for n, u in enumerate(units) for name in u.classes), lambda m: m[0]
@@ -103,15 +111,25 @@ def _cover_classes(units: Sequence[_Unit], targets: dict[Split, float]) -> dict[
         misfit = (
             max(0, len(unit.frames) - targets[split]) if split in targets else -len(unit.frames)
         )
-        return short, misfit, unit.lots[split]
+        return short, misfit, unit.priorities[split]
+
+    def fits(n: int, split: Split) -> bool:
+        unit = units[n]
+        is_footage = split in shares and unit.frames[0].video
+        return not is_footage or len(unit.frames) / 2 < room[split, unit.stratum]
 
     rarest_first = sorted(members, key=lambda name: (name is not _ANY_BOX, free[name], name or ""))
     # Some box in every split comes first, then every class in training, then the rest.
     turns = (rarest_first[:1], splits), (rarest_first, splits[:1]), (rarest_first, splits[1:])
     for name, split in (pair for turn in turns for pair in product(*turn)):
-        if split in needs[name] and (offered := [n for _, n in members[name] if n not in places]):
+        if split not in needs[name]:
+            continue
+        unplaced = (n for _, n in members[name] if n not in places)
+        if offered := [n for n in unplaced if name is _ANY_BOX or fits(n, split)]:
             chosen = min((cost(n, split), n) for n in offered)[1]
             places[chosen] = split
+            if split in shares:
+                room[split, units[chosen].stratum] -= len(units[chosen].frames)
             for held in units[chosen].classes:
                 free[held] -= 1
                 needs[held] = [other for other in needs[held] if other != split]

@@ -10,7 +10,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load
 
 from blur.images import Pixels, UnreadableImage, resize
-from blur.measures import blur_score
+from blur.measures import frame_score
 from blur.support.errors import InputError
 from blur.support.parallel import map_ahead, usable_cores
 from blur.support.values import check_value
@@ -158,7 +158,7 @@ class Detector:
             return error, None
         config, longer_side = self.config, max(pixels.shape[:2])
         size = config.size_for_scoring(longer_side)
-        score = blur_score(pixels, config.measure, size=size)
+        score = frame_score(pixels, config.measure, size=size)
         scored = Prediction(
             blur_score=score,
             blurry=score < config.blur_threshold,

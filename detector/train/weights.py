@@ -4,10 +4,11 @@ import io
 import json
 import os
 import re
+from argparse import Namespace
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from blur.support.console import counted, say
 from blur.support.errors import InputError
@@ -22,6 +23,9 @@ if TYPE_CHECKING:
 NAMED = ("imagenet", "coco", "none")
 _RESNET, _CLASS_LAYERS = "backbone.body.", "roi_heads.box_predictor."
 _TRAINED_ON, _DIGITS = "trained_on", 12
+# Where a training's checkpoint keeps the weights, and what wrappers put before their names.
+_CHECKPOINT_KEYS = ("model", "state_dict", "model_state_dict")
+_WRAPPERS = re.compile(r"^((module|model|_orig_mod)\.)+")
 # The names that torchvision had before 0.13, which its COCO weights still have.
 _OLD_NAMES = (
     (r"(backbone\.fpn\.\w+\.\d)\.(weight|bias)", r"\1.0.\2"),
@@ -63,11 +67,15 @@ def parse_weights(path: str, data: bytes) -> dict[str, "Tensor"]:
     import torch
     from safetensors.torch import load
 
+    found: dict[str, Any]
     try:
         if path.endswith(".safetensors"):
             found = load(data)
         else:
-            found = dict(torch.load(io.BytesIO(data), map_location="cpu", weights_only=True))
+            with torch.serialization.safe_globals([Namespace]):  # torchvision's scripts save one
+                found = dict(torch.load(io.BytesIO(data), map_location="cpu", weights_only=True))
+        found = next((found[key] for key in _CHECKPOINT_KEYS if key in found), found)
+        found = {_WRAPPERS.sub("", name): value for name, value in found.items()}
         if not any(name.startswith(_RESNET) for name in found):
             found = {_RESNET + name: value for name, value in found.items()}
         unwanted = re.compile(f"{_RESNET}fc\\.|{_CLASS_LAYERS}|num_batches_tracked")

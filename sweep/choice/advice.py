@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from blur.measures import LAPLACIAN
+from blur.measures import BRIGHTNESS, LAPLACIAN
 from blur.support.console import counted
 from blur.support.values import grouped
 from detector.data.dataset import Dataset
@@ -14,6 +14,7 @@ from sweep.choice.held_out import LEAST_BOXES, LEAST_UNITS
 from sweep.choice.judging import LEAST_AP
 from sweep.choice.verdict import Lack, Verdict
 from sweep.choice.winner import winning_cells
+from sweep.scores.survey import Surveyed
 from sweep.trials.results import Cell, Threshold, TrialResult
 
 Action = Literal["drop", "augment", "restore", "keep_all", "undecided"]
@@ -44,15 +45,13 @@ class Advice(Struct, frozen=True):
     measure: str
     bt: Threshold
     """The cut, if the action is `drop`, and otherwise 0."""
+    headline: str
     sentence: str
+    """All of it: how much blur there is, the headline, and the reasons."""
     next: str | None
     outlook: Outlook | None = None
     tried: list[str] = []
     """A line on each measure and remedy."""
-
-    @property
-    def headline(self) -> str:
-        return f"{self.sentence.partition('. ')[0]}."
 
 
 class Evidence(NamedTuple):
@@ -65,6 +64,7 @@ class Evidence(NamedTuple):
     """What was trained, in words."""
     confounders: Sequence[str] = ()
     """What the Laplacian follows here other than blur."""
+    survey: Surveyed | None = None
 
     @property
     def is_leaky(self) -> bool:
@@ -85,37 +85,43 @@ def advise(evidence: Evidence, command: str | None, outlook: Outlook | None) -> 
     if verdict.finding == "helps":
         action, bt = _leaders_change(evidence).action, verdict.bt or 0
     measure = verdict.measure or evidence.trials[0].measure
-    sentence = " ".join([_what_to_do(evidence), *_caveats(evidence)])
-    return Advice(action, measure, bt, sentence, command, outlook, list(_tried(evidence)))
+    opening = [evidence.survey.sentence] if evidence.survey else []
+    headline, reason = _what_to_do(evidence)
+    sentence = " ".join([*opening, headline, reason, *_caveats(evidence)])
+    return Advice(action, measure, bt, headline, sentence, command, outlook, [*_tried(evidence)])
 
 
-def _what_to_do(evidence: Evidence) -> str:
+def _what_to_do(evidence: Evidence) -> tuple[str, str]:
+    """The headline, and its reason."""
     verdict = evidence.verdict
     if verdict.lacks or not verdict.interval or verdict.gain is None:
         why = WHY_UNTESTED[verdict.lacks or "seeds"]
-        return f"Keep all of your frames for now. This sweep cannot tell if a change helps: {why}."
+        return (
+            "Keep all of your frames for now.",
+            f"This sweep cannot tell if a change helps: {why}.",
+        )
     change, (low, high) = _leaders_change(evidence), verdict.interval
     scale = "of 100"
     if verdict.baseline_ap is not None:
         scale += f", where keeping every frame scores {verdict.baseline_ap:.1f}"
     if verdict.finding == "helps":
-        return (
-            f"{change.order}. That made the detector more accurate by {verdict.gain:.1f} points "
+        return f"{change.order}.", (
+            f"That made the detector more accurate by {verdict.gain:.1f} points "
             f"{scale}. The true gain very likely lies between {_points(low)} and {_points(high)}."
         )
     if verdict.finding == "hurts":
-        return (
-            f"Keep all of your frames: {change.name} does harm. Even the best change, "
-            f"{change.phrase}, made the detector less accurate by {-verdict.gain:.1f} points "
-            f"{scale}. The true loss very likely lies between {_points(high)} and {_points(low)}."
+        return f"Keep all of your frames: {change.name} does harm.", (
+            f"Even the best change, {change.phrase}, made the detector less accurate by "
+            f"{-verdict.gain:.1f} points {scale}. The true loss very likely lies between "
+            f"{_points(high)} and {_points(low)}."
         )
     headline = (
         f"Keep all of your frames: {change.name} gains at most {_points(high)} points."
         if verdict.settled
-        else f"This sweep could not tell whether {change.name} helps. Keep all frames for now."
+        else f"This sweep could not tell whether {change.name} helps, so keep all frames for now."
     )
-    return (
-        f"{headline} The effect of the most promising change, {change.phrase}, very likely lies "
+    return headline, (
+        f"The effect of the most promising change, {change.phrase}, very likely lies "
         f"between a loss of {_points(low)} and a gain of {_points(high)} points {scale}."
     )
 
@@ -129,6 +135,11 @@ def _caveats(evidence: Evidence) -> Iterator[str]:
             "in their labels or their frames, and validation alone decides."
         )
     yield f"{'The sweep trained' if verdict.lacks else 'This holds for'} {evidence.model}."
+    if cut := evidence.dataset.cut_videos:
+        yield (
+            f"Every split is cut from the same {counted(cut, 'video')}, so the result holds for "
+            f"{'these videos' if cut > 1 else 'this video'} alone."
+        )
     is_limited_by_frames = not verdict.settled and (verdict.from_validation or 0) > 0.5
     if evidence.is_leaky:
         yield (
@@ -162,10 +173,15 @@ def _leaders_change(evidence: Evidence) -> _Change:
         return _Change("restore", order, "restoring", "using the restored frames")
     full = len(evidence.dataset.splits["train"])
     count = f"{full - trial.train_images:,} of {full:,} training frames"
+    if trial.measure == BRIGHTNESS:
+        order = f"Drop the darkest {count}: those with a brightness below {trial.bt}"
+        return _Change("drop", order, "dropping", f"dropping the darkest {count}")
     if trial.measure == LAPLACIAN:
         order = f"Drop the blurriest {count}: those with a blur score below {trial.bt}"
         return _Change("drop", order, "dropping", f"dropping the blurriest {count}")
-    those = f"the {count} whose {trial.measure} score is below {trial.bt}"
+    table, is_reversed, column = trial.measure.partition(":-")
+    limit = f"above {-trial.bt}" if is_reversed else f"below {trial.bt}"
+    those = f"the {count} whose {column or table} score is {limit}"
     return _Change("drop", f"Drop {those}", "dropping", f"dropping {those}")
 
 

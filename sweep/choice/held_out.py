@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from blur.support.values import grouped
 from detector.data.dataset import Frame, Frames, count_boxes
+from detector.data.stretches import effective_count
 from detector.metrics.matches import Matches, Weights
 from sweep.choice.statistics import Draws
 from sweep.plan import Plan
@@ -70,14 +71,13 @@ class HeldOut:
 
 
 def effective_units(frames: Iterable[Frame]) -> float:
-    """Kish's count of equal units that would say as much. Empty ones do not count."""
-    return 1 / (sum(share**2 for share in _shares_of_ap(frames).values()) or np.inf)
+    """By their shares of AP, so that empty ones do not count."""
+    return effective_count(_shares_of_ap(frames).values())
 
 
 def has_enough_units(frames: Frames) -> bool:
     units = grouped(frames, lambda frame: frame.unit_name).values()
-    boxes = [count_boxes(unit).total() for unit in units]
-    return round(sum(boxes) ** 2 / max(1, sum(count**2 for count in boxes))) >= LEAST_UNITS
+    return round(effective_count(count_boxes(unit).total() for unit in units)) >= LEAST_UNITS
 
 
 def has_enough_boxes(frames: Frames) -> bool:

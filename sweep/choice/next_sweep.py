@@ -30,6 +30,7 @@ def propose_next(
     sweep: Sweep,
     preset: Preset,
     lowest_score: float,
+    image_size: int,
     seconds_for: Callable[[int], float],
 ) -> tuple[str | None, Outlook | None]:
     """Its command, and its outlook. `seconds_for` times so many trainings like those so far."""
@@ -38,6 +39,8 @@ def propose_next(
     proposal = _supply_what_lacks(evidence, screening, preset, lowest_score)
     if not proposal and not verdict.settled:
         proposal = _repeat_more(evidence, sweep)
+    if not proposal and verdict.finding in ("no_clear_effect", "hurts"):
+        proposal = _show_the_blur(evidence, screening, image_size)
     if not proposal:
         hopeless = "More training will not help."
         if verdict.lacks == "learning":
@@ -64,9 +67,11 @@ def _supply_what_lacks(
     def screening(grid: str, measures: int) -> int:
         return len(parse_grid(grid).values) * measures * recipes * (2 if sweep.control else 1)
 
-    if evidence.is_leaky and not sweep.dataset.resplit:
+    has_videos = any(frame.video for frame in evidence.dataset.splits["train"])
+    needs_cutting = lacks == "validation" and has_videos and not evidence.dataset.cut_videos
+    if (evidence.is_leaky or needs_cutting) and not sweep.dataset.resplit:
         resplit = replace(sweep, dataset=replace(sweep.dataset, resplit=True))
-        return _Proposal(resplit, len(cells), "judge on splits that do not leak")
+        return _Proposal(resplit, len(cells), "draw even splits that share no scene")
     if lacks == "unfiltered" and ("%" in sweep.grid or lowest_score >= 0):
         return _Proposal(replace(sweep, grid=f"0,{sweep.grid}"), recipes, "add the baseline")
     if lacks in ("unfiltered", "filtering") and sweep.grid != SHARES:
@@ -88,6 +93,14 @@ def _supply_what_lacks(
         motion = replace(sweep, measure=(*sweep.measure, MOTION), grid=grid)
         return _Proposal(motion, more, "try the motion score too")
     return None
+
+
+def _show_the_blur(evidence: Evidence, sweep: Sweep, image_size: int) -> _Proposal | None:
+    if not (size := evidence.survey and evidence.survey.image_size) or sweep.vary:
+        return None
+    larger = replace(sweep, recipe=replace(sweep.recipe, image_size=size), out=None)
+    screened, gives = len(distinct_cells(cells_of(evidence.trials))), "let the model see the blur"
+    return _Proposal(larger, screened, gives, length=(size / image_size) ** 2)
 
 
 def _repeat_more(evidence: Evidence, sweep: Sweep) -> _Proposal | None:

@@ -1,5 +1,7 @@
 """result.json as earlier releases wrote it, turned into today's."""
 
+import shlex
+from argparse import ArgumentParser
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -50,7 +52,14 @@ def _from_format_2(old: Document, dataset: Dataset) -> Document:
     interval = verdict["interval"]
     settled = bool(interval) and (interval[0] > 0 or interval[1] < Sweep.margin)
     verdict = verdict | {"settled": settled, "frames": len(dataset.splits["val"])}
-    return old | {"trials": trials, "best": best, "saved": best, "verdict": verdict}
+    new = old | {"trials": trials, "best": best, "saved": best, "verdict": verdict}
+    if advice := old.get("advice"):
+        new["advice"] = advice | {"headline": f"{advice['sentence'].partition('. ')[0]}."}
+    flags = ArgumentParser(add_help=False, allow_abbrev=False)
+    for name in ("--merge", "--drop"):
+        flags.add_argument(name, nargs="*", default=[])
+    reading = vars(flags.parse_known_args(shlex.split(old["command"]))[0])
+    return new | {"dataset": old["dataset"] | {"reading": reading}}
 
 
 def _from_format_1(old: Document, dataset: Dataset) -> Migrated:

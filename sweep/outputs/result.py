@@ -1,5 +1,6 @@
 """result.json. docs/outputs.md explains each key."""
 
+import os
 import platform
 from collections.abc import Iterable, Sequence
 from importlib import metadata
@@ -19,8 +20,9 @@ from sweep.folder import FORMAT
 from sweep.options import Budget, Sweep
 from sweep.plan import Plan
 from sweep.plan.cost import Estimate
-from sweep.scores import Scores
+from sweep.scores import SURVEYED, Scores, score_frames
 from sweep.scores.correlations import Correlations, correlate
+from sweep.scores.survey import Surveyed, survey_training
 from sweep.trials.results import TrialResult, trial_result
 
 _PROBLEMS_OF_A_KIND = 100
@@ -35,6 +37,14 @@ _LIBRARIES = (
 )
 
 
+class Reading(Struct, frozen=True):
+    """What `export` needs to read the labels again."""
+
+    path: str = ""
+    merge: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
+
+
 class DatasetSummary(Struct, frozen=True, kw_only=True):
     root: str
     format: str
@@ -44,6 +54,7 @@ class DatasetSummary(Struct, frozen=True, kw_only=True):
     score_size: int | None
     leaked: int = 0
     """Validation frames whose video or group is also trained on."""
+    reading: Reading = Reading()
     problem_counts: dict[str, int]
     problems: list[dict[str, str]]
 
@@ -62,6 +73,7 @@ class Result(Struct, frozen=True, kw_only=True):
     recipe: dict[str, Any]
     dataset: DatasetSummary
     restored: RestoredSummary | None
+    survey: Surveyed | None = None
     measures: Correlations
     trials: Sequence[TrialResult]
     best: TestedModel | None
@@ -81,6 +93,9 @@ def planned_result(
 ) -> Result:
     """What a dry run gives, and what a sweep then fills in."""
     dataset, restored, preset = plan.dataset, plan.restored, plan.recipes.preset
+    motion, brightness = score_frames(dataset, SURVEYED, sweep.dataset.score_size)
+    classes = sweep.dataset.merge, sweep.dataset.drop
+    largest = max((t.training.recipe for t in plan.trials), key=lambda recipe: recipe.image_size)
     problems = grouped(checked.problems, lambda problem: problem.kind.name)
     return Result(
         format=FORMAT,
@@ -97,13 +112,15 @@ def planned_result(
             split_fingerprints=_fingerprints(dataset),
             score_size=sweep.dataset.score_size,
             leaked=checked.leaked,
+            reading=Reading(os.path.abspath(checked.path), *map(tuple, classes)),
             problem_counts={kind: len(same) for kind, same in problems.items()},
             problems=[
                 p.as_json() for k in sorted(problems) for p in problems[k][:_PROBLEMS_OF_A_KIND]
             ],
         ),
         restored=RestoredSummary(str(restored.root), _fingerprints(restored)) if restored else None,
-        measures=correlate(scored, dataset.splits["train"], checked.looks),
+        survey=survey_training(dataset, motion, brightness, largest.architecture),
+        measures=correlate(scored, dataset.splits["train"], motion, brightness),
         trials=list(map(trial_result, plan.trials)),
         best=None,
         saved=None,

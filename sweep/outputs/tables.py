@@ -82,7 +82,9 @@ def skipping_table(result: Result, measure: str) -> Table:
         for at in result.skipping
     }
     return _table(
-        result, "What skipping blurry frames would cost the saved model, on validation", columns
+        result,
+        "What skipping the frames below a threshold would cost the saved model, on validation",
+        columns,
     )
 
 

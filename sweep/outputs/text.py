@@ -1,12 +1,15 @@
 """The plan and the outcome, as the terminal shows them."""
 
+import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from blur.support.console import counted, duration
 from blur.support.table import Table
+from blur.support.values import grouped
+from detector.data.dataset import Frames, count_boxes
 from detector.data.problems import LEAK_KINDS, Kind
 from detector.metrics.presence import Figures
 from sweep.choice.advice import WHY_UNTESTED, Advice
@@ -24,21 +27,23 @@ from sweep.outputs.tables import (
     validation_table,
     winner_table,
 )
-from sweep.plan import Plan, distinct
+from sweep.plan import Identity, Plan, distinct
 from sweep.plan.cost import Estimate
 from sweep.plan.folds import FOLDS
 from sweep.plan.grid import parse_grid
 from sweep.scores import Scores
-from sweep.scores.correlations import confounders
+from sweep.scores.correlations import confounders, rises_with_blur
 
 _PERCENTILES = (0, 1, 5, 10, 25, 50, 75, 90, 100)
 _ALMOST_NOTHING = 0.05
+_SHORTEST_VIDEO = 10
 
 
 def describe_plan(plan: Plan, scored: Sequence[Scores], result: Result) -> str:
     recipe, train = result.recipe, plan.dataset.splits["train"]
     percentiles = Table(
-        "Scores of the training images (higher is sharper)",
+        "Scores of the training images"
+        + (" (higher is sharper)" if all(scores.is_of_blur for scores in scored) else ""),
         ["percentile", *map(str, _PERCENTILES)],
         [
             [scores.measure, *(f"{v:.4g}" for v in np.percentile(scores.of(train), _PERCENTILES))]
@@ -47,7 +52,8 @@ def describe_plan(plan: Plan, scored: Sequence[Scores], result: Result) -> str:
     )
     cuts = [comparison for comparison in comparisons(result) if comparison.measure]
     tables = [percentiles, measures_table(result), *(subsets_table(result, cut) for cut in cuts)]
-    lines = [_sizes(plan, result.dataset.score_size), *measure_notes(result), *remedy_notes(result)]
+    lines = [_sizes(plan, result.dataset.score_size), *measure_notes(result, scored)]
+    lines += [*lopsided_cuts(plan), *remedy_notes(result)]
     strictest = cuts[0].cells[-1].first
     dropped = 1 - strictest.train_images / len(train)
     if dropped < _ALMOST_NOTHING and strictest.bt > 0:
@@ -74,10 +80,44 @@ def describe_plan(plan: Plan, scored: Sequence[Scores], result: Result) -> str:
         lines.append("--preset standard trains the same model for 26 epochs, and not for 150.")
     if lack := lack_of(HeldOut(plan).frames):
         lines.append(f"This sweep will name a winner but give no verdict: {WHY_UNTESTED[lack]}.")
-    return "\n\n".join([*map(str, tables), "\n".join(lines)])
+        if any(frame.video for frame in train) and not plan.dataset.cut_videos:
+            lines.append("--resplit gives every split a share of each video, which allows one.")
+    opening = [result.survey.sentence] if result.survey else []
+    return "\n\n".join([*opening, *map(str, tables), "\n".join(lines)])
 
 
-def measure_notes(result: Result) -> Iterator[str]:
+def lopsided_cuts(plan: Plan) -> Iterator[str]:
+    """For each measure, the mildest cut that removes most of a class, and of a video."""
+
+    def videos(frames: Frames) -> Counter[str]:
+        return Counter(frame.video for frame in frames if frame.video)
+
+    cuts = (t.arm for t in plan.trials if (t.arm.kind, t.arm.role) == ("filtered", "candidate"))
+    for arms in grouped(cuts, lambda arm: arm.measure).values():
+        for count, least, words in (
+            (count_boxes, 1, "the {} boxes"),
+            (videos, _SHORTEST_VIDEO, "the video that begins with {}"),
+        ):
+            whole = {k: n for k, n in count(plan.dataset.splits["train"]).items() if n >= least}
+            for arm in {arm.bt: arm for arm in arms}.values():
+                kept = count(arm.frames)
+                if lost := sorted((kept[k] / n, k) for k, n in whole.items() if 2 * kept[k] < n):
+                    (left, name), label = lost[0], Identity(arm.kind, arm.measure, arm.bt).label
+                    more = f", and most of {len(lost) - 1:,} more" if lost[1:] else ""
+                    yield (
+                        f"Take care: {label} removes {1 - left:.0%} of {words.format(name)}{more}. "
+                        "Its effect may come from that, and not from the score."
+                    )
+                    break
+
+
+def measure_notes(result: Result, scored: Iterable[Scores]) -> Iterator[str]:
+    for scores in scored:
+        if scores.turned_round and rises_with_blur(result.measures, scores.measure):
+            yield (
+                f"The {scores.measure} score rises with blur, so its cuts drop sharp frames. "
+                f"To turn it round, give --measure {shlex.quote(scores.turned_round)}."
+            )
     if others := confounders(result.measures):
         yield (
             f"The Laplacian follows {' and '.join(others)} here, and not only blur. "

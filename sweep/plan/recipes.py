@@ -16,7 +16,7 @@ from sweep.options import RecipeFlags, Sweep
 
 Varied = dict[str, Any]
 # Eleven such trainings take about a minute on two cores.
-_DEMO = {"image_size": 96, "trainable_layers": 0, "pyramid_channels": 48, "steps": 300}
+_DEMO = {"image_size": 96, "trainable_layers": 0, "pyramid_channels": 48, "steps": 160}
 _LEAST_EPOCHS = 2
 # Where most boxes are under this many pixels, `quick`'s smallest anchors would be too large.
 _SMALL_SIDE, _SMALL_ANCHORS = 36, 4

@@ -108,4 +108,4 @@ def bands_table(run: Finished) -> Table:
         for low, high in pairwise(edges)
     ]
     measure = advised.of_new_frames or LAPLACIAN
-    return Table(f"Validation AP by {measure} score, blurriest first", ["", *header], rows)
+    return Table(f"Validation AP by {measure} score, lowest first", ["", *header], rows)

@@ -147,7 +147,9 @@ def curve_chart(curves: Sequence[Curves], field: str, name: str) -> tuple[Axes, 
 
 
 @_chart
-def score_histogram(scores: Sequence[float], comparison: Comparison) -> tuple[Axes, str]:
+def score_histogram(
+    scores: Sequence[float], comparison: Comparison, *, is_of_blur: bool
+) -> tuple[Axes, str]:
     """Scores that span orders of magnitude get a log scale that still has room for 0."""
     axes = _axes(2.9)
     thresholds = [c.first.bt for c in comparison.cells if c.first.role == "candidate"]
@@ -172,7 +174,8 @@ def score_histogram(scores: Sequence[float], comparison: Comparison) -> tuple[Ax
     top.set_xticks([*map(place, labelled)], [f"BT={bt}" for bt in labelled], rotation=90)
     top.xaxis.set_minor_locator(NullLocator())
     axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
-    axes.set(xlabel=f"{comparison.measure:.20} score (higher is sharper)", ylabel="frames")
+    meaning = " (higher is sharper)" if is_of_blur else ""
+    axes.set(xlabel=f"{comparison.measure:.20} score{meaning}", ylabel="frames")
     return axes, f"The {comparison.measure} scores of the training frames"
 
 

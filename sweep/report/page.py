@@ -1,15 +1,11 @@
 """Filling the templates: the report from a finished run, and the contact sheet from a plan."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jinja2
-
-from blur.support.console import printable, say
-from blur.support.errors import InputError
-from blur.support.files import write_bytes
-from blur.support.ledger import begins_with
+from blur.pages import claim_sheet, render, save_sheet
+from blur.support.console import say
 from detector.data.dataset import Dataset
 from detector.data.loading import split_table
 from detector.data.problems import Kind
@@ -24,7 +20,6 @@ from sweep.report.pictures import Camera
 from sweep.report.sheet import contact_sheets
 from sweep.scores import Scores
 
-_SHEET_SIGNATURE = "<!-- a blursweep contact sheet -->\n"
 _MOST_CURVES = 40
 
 
@@ -45,6 +40,7 @@ def render_report(run: Finished, *, pictures: bool) -> Page:
     html = _render(
         "report",
         result,
+        run.scored.values(),
         name=run.folder.path.name,
         gains=gains,
         gain_chart=charts.gain_chart(gains) if gains else None,
@@ -71,31 +67,23 @@ def render_report(run: Finished, *, pictures: bool) -> Page:
 
 
 def write_sheet(path: Path, planned: Result, dataset: Dataset, scored: Sequence[Scores]) -> None:
-    if path.exists() and not begins_with(path, _SHEET_SIGNATURE.encode()):
-        raise InputError(f"{path} is not a contact sheet, and is never replaced. Give a new name.")
+    claim_sheet(path)
     by_measure = {scores.measure: scores for scores in scored}
     sheets = list(contact_sheets(planned, dataset, by_measure, Camera(dataset.root)))
-    html = _render("sheet", planned, name=dataset.root.name, sheets=sheets)
-    write_bytes(path, (_SHEET_SIGNATURE + html).encode())
+    save_sheet(path, _render("sheet", planned, scored, name=dataset.root.name, sheets=sheets))
     say(f"Wrote the contact sheet to {path}.")
 
 
-def _render(template: str, result: Result, **values: Any) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("sweep.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
+def _render(template: str, result: Result, scored: Iterable[Scores], **values: Any) -> str:
+    return render(
+        __package__,
+        template,
+        result=result,
+        synthetic=result.dataset.synthetic,
+        measures_table=tables.measures_table(result),
+        measure_notes=text.measure_notes(result, scored),
+        **values,
     )
-    measures = {
-        "measures_table": tables.measures_table(result),
-        "measure_notes": text.measure_notes(result),
-    }
-    page = environment.get_template(f"{template}.html.jinja").render(
-        measures | values, result=result
-    )
-    return "\n".join(map(printable, page.split("\n")))
 
 
 def _curves(run: Finished) -> Iterator[charts.Curves]:

@@ -1,6 +1,5 @@
 """The frames that a page shows. Their number and size are bounded, whatever the dataset."""
 
-import base64
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -8,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from blur.images import Pixels, UnreadableImage, decode, read_unchanged
+from blur.pages import picture_uri
 from blur.support.parallel import map_ahead
 from detector.data.dataset import Frame
-from detector.serve.drawing import draw
 
 _CROP_WIDTH, _CROP_HEIGHT = 640, 440
 
@@ -36,8 +35,8 @@ class Camera:
             except UnreadableImage as error:
                 self.troubles.append(f"{self._root / frame.name}: {error}")
                 return Picture(frame)
-            crop = _as_uri(_crop(pixels, frame), None) if crops else ""
-            return Picture(frame, _as_uri(pixels, size), crop)
+            crop = picture_uri(_crop(pixels, frame)) if crops else ""
+            return Picture(frame, picture_uri(pixels, size), crop)
 
         return list(map_ahead(one, frames))
 
@@ -50,7 +49,3 @@ def _crop(pixels: Pixels, frame: Frame) -> Pixels:
     left = int(np.clip(x - _CROP_WIDTH / 2, 0, max(0, frame.width - _CROP_WIDTH)))
     top = int(np.clip(y - _CROP_HEIGHT / 2, 0, max(0, frame.height - _CROP_HEIGHT)))
     return pixels[top : top + _CROP_HEIGHT, left : left + _CROP_WIDTH]
-
-
-def _as_uri(pixels: Pixels, size: int | None) -> str:
-    return "data:image/jpeg;base64," + base64.b64encode(draw(pixels, longest_side=size)).decode()

@@ -27,6 +27,7 @@ class Sheet(NamedTuple):
     """Of one measure."""
 
     measure: str
+    is_of_blur: bool
     histogram: Markup
     removed: Table
     bands: list[Band]
@@ -40,7 +41,8 @@ def contact_sheets(
         scores, share = scored[measure], _MOST_FRAMES // len(cuts)
         yield Sheet(
             measure,
-            score_histogram(scores.of(dataset.splits["train"]), cut),
+            scores.is_of_blur,
+            score_histogram(scores.of(dataset.splits["train"]), cut, is_of_blur=scores.is_of_blur),
             removed_table(dataset, cut),
             list(_bands(dataset, scores, cut, camera, share)) if camera and share > 1 else [],
         )

@@ -18,7 +18,7 @@ def test_the_turn_that_is_told_is_the_turn_that_was_made(kind, orientation):
     upright = np.zeros((48, 64, 3), np.uint8)
     upright[:16, :16] = 255
     data = encode(upright, kind, orientation=orientation)
-    pixels, told = decode(data)
+    pixels, told, _ = decode(data)
     assert told == orientation
     for own in (pixels, from_pillow(Image.open(io.BytesIO(data))).pixels):
         assert np.array_equal(own > 128, upright > 128)
@@ -28,7 +28,7 @@ def test_exif_may_follow_a_pngs_pixels():
     data = encode(noise(0), "PNG", orientation=6)
     start = data.index(b"eXIf") - 4
     end = start + 12 + int.from_bytes(data[start : start + 4])
-    pixels, orientation = decode(data[:start] + data[end:-12] + data[start:end] + data[-12:])
+    pixels, orientation, _ = decode(data[:start] + data[end:-12] + data[start:end] + data[-12:])
     assert orientation == 6 and np.array_equal(pixels[..., ::-1], noise(0))
 
 

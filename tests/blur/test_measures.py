@@ -88,8 +88,8 @@ def test_motion_comes_from_the_laplacians_decoding_and_is_cached(tmp_path, monke
     assert score_images(tmp_path).scores == {"a.png": laplacian_score(pixels)}
     assert len(decodings) == 1
     for box in ((0, 0, 9, 9), (5, 5, 9, 9), (0, 0, 9, 9)):
-        (found,) = index.measure([file], extras=[index.Extra("laplacian", (box,))])
-        assert found.extra == score_inside(pixels, [box])
+        (found,) = index.measure([file], regions=[(box,)])
+        assert found.of(index.IN_REGIONS) == score_inside(pixels, [box])
     assert len(decodings) == 3
     with pytest.raises(InputError, match="is not one of"):
         score_images(tmp_path, measure="boxes")

@@ -14,7 +14,7 @@ from PIL import Image
 
 from blur import index
 from blur.images import UnreadableImage, decode
-from blur.measures import blur_score
+from blur.laplacian import laplacian_score
 from blur.score import score_images
 from tests.support.commands import background, command, run, wait_until
 from tests.support.images import encode, noise, write
@@ -42,7 +42,7 @@ def test_score_is_the_variance_of_the_laplacian(width, height, extreme):
     pixels = noise(width, width, height)
     if extreme:
         pixels = np.where(pixels[..., :1] > 127, 255, 0).repeat(3, axis=2).astype(np.uint8)
-    assert blur_score(pixels) == pytest.approx(by_the_book(pixels), rel=1e-9)
+    assert laplacian_score(pixels) == pytest.approx(by_the_book(pixels), rel=1e-9)
 
 
 def test_real_photos_are_scored_upright(real_data):
@@ -143,7 +143,7 @@ def test_the_command_prints_sorted_csv_and_leaves_the_folder_alone(photos):
     header, *rows = csv.reader(io.StringIO(run("blur.score", photos).stdout))
     assert header == ["image", "score"]
     assert [name for name, _ in rows] == ["0.jpg", "1.jpg", "2.jpg", "./=1+1.jpg", "sub/é, b.JPG"]
-    assert float(rows[0][1]) == blur_score(cv2.imread(str(photos / "0.jpg")))
+    assert float(rows[0][1]) == laplacian_score(cv2.imread(str(photos / "0.jpg")))
     assert sorted(photos.rglob("*")) == before
 
 

@@ -168,7 +168,7 @@ def undrawn(document, split):
 LINES = {
     "decimal commas": (each_line(lambda line: line.replace(".", ",")), set()),
     "a confidence": (each_line(lambda line: f"{line} 0.87"), set()),
-    "a track id": (each_line(lambda line: f"{line} 12"), {"unused_columns"}),
+    "a track id beyond any angle": (each_line(lambda line: f"{line} 412"), {"unused_columns"}),
     "both": (each_line(lambda line: f"{line} 0.87 1"), {"unused_columns"}),
     "both, the other way round": (each_line(lambda line: f"{line} 2 0.87"), {"unused_columns"}),
     "commas between": (each_line(lambda line: line.replace(" ", ",")), set()),

@@ -13,7 +13,13 @@ from tests.support.executor import InProcess, dry_run, sweep_here
 from tests.support.plans import dataset_scoring, plan_for
 
 QUICK_OF_A957F1B = PRESETS["quick"].changed(
-    proposals=50, steps=620, lr=1e-3, backbone_lr_share=0.4, weight_decay=0.05
+    proposals=50,
+    steps=620,
+    batch_size=4,
+    warmup_steps=50,
+    lr=1e-3,
+    backbone_lr_share=0.4,
+    weight_decay=0.05,
 )
 
 
@@ -26,13 +32,12 @@ def keys(recipe, weights=None, **design):
 def as_released(monkeypatch):
     """The training version and the `quick` of 0.1.0. All else that goes into a name is today's."""
     monkeypatch.setattr("sweep.plan.keys.TRAINING_VERSION", 2)
-    quick = PRESETS["quick"].changed(
+    quick = QUICK_OF_A957F1B.changed(
         pyramid_channels=128,
         anchor_scale=4,
         head_width=256,
         trainable_layers=2,
         steps=700,
-        proposals=50,
         lr=1e-3,
         weight_decay=0.05,
         optimizer="adamw",

@@ -11,6 +11,7 @@ from tests.support.commands import run
 ODD_CLASS = '=tea <img src=x onerror="document.title=1"> [/b] 50%/..'
 LEARNING = [
     "--steps=60",
+    "--batch-size=4",
     "--image-size=96",
     "--trainable-layers=0",
     "--pyramid-channels=48",

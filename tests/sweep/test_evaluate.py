@@ -11,7 +11,7 @@ from tests.support.images import write
 
 
 def test_on_its_own_dataset_it_gives_the_reported_figures(swept, capsys):
-    best = swept.result["best"]
+    best = swept.result["saved"]
     assert main([str(swept.folder), str(swept.data), "--json"]) == 0
     figures = json.loads(capsys.readouterr().out)
     assert figures["per_class"] == pytest.approx(best["test"]["per_class"], abs=0.01)
@@ -42,7 +42,7 @@ def elsewhere(swept, tmp_path):
 
 
 def test_a_new_set_is_scored_whole_with_classes_matched_by_name(swept, elsewhere, capsys):
-    food = swept.result["best"]["test"]["per_class"]["food"]
+    food = swept.result["saved"]["test"]["per_class"]["food"]
     figures = evaluate_model(swept.folder, elsewhere("Food", "cat"))
     assert food > 0 and figures["per_class"] == pytest.approx({"Food": food, "cat": 0}, abs=0.01)
     assert "does not know cat" in capsys.readouterr().err
@@ -53,7 +53,7 @@ def test_a_set_with_no_class_in_common_is_refused_until_it_is_merged(swept, else
     with pytest.raises(InputError, match="these frames hold cat, rice"):
         evaluate_model(swept.folder, labels)
     merged = DataOptions(merge=("food=rice",), drop=("cat",))
-    food = swept.result["best"]["test"]["per_class"]["food"]
+    food = swept.result["saved"]["test"]["per_class"]["food"]
     assert evaluate_model(swept.folder, labels, dataset=merged)["ap"] == pytest.approx(
         food, abs=0.01
     )

@@ -165,7 +165,9 @@ def mislabelled(tmp_path_factory):
     return folder
 
 
-LEARNING = RecipeFlags(steps=90, image_size=96, trainable_layers=0, pyramid_channels=48, lr=0.003)
+LEARNING = RecipeFlags(
+    steps=90, batch_size=4, image_size=96, trainable_layers=0, pyramid_channels=48, lr=0.003
+)
 
 
 def test_dropping_mislabelled_blurry_frames_helps(mislabelled, tmp_path):

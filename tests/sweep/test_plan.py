@@ -86,14 +86,14 @@ def recipe_for(images, **flags):
 
 
 @pytest.mark.parametrize(
-    ("images", "asked", "steps"), [(1000, None, 560), (50_000, None, 25_000), (50_000, 9, 9)]
+    ("images", "asked", "steps"), [(1200, None, 340), (50_000, None, 12_500), (50_000, 9, 9)]
 )
 def test_by_default_every_frame_is_seen_twice(images, asked, steps):
     assert recipe_for(images, steps=asked).steps == steps
 
 
 def test_quicks_weight_decay_shrinks_as_training_grows_unless_it_is_given():
-    flags = [{}, {"steps": 9}, {"steps": 5600}, {"steps": 5600, "weight_decay": 0.5}]
+    flags = [{}, {"steps": 9}, {"steps": 3400}, {"steps": 3400, "weight_decay": 0.5}]
     assert [recipe_for(9, **given).weight_decay for given in flags] == [1, 1, 0.1, 0.5]
 
 

@@ -36,13 +36,13 @@ def test_the_saved_model_gives_the_reported_test_figures(swept, model, tmp_path)
     ids = {image["file_name"]: image["id"] for image in document["images"]}
     found = json.loads((tmp_path / "detections.json").read_text())
     found = [detection | {"image_id": ids[detection["file_name"]]} for detection in found]
-    assert coco_ap(truth, found) == pytest.approx(swept.result["best"]["test"]["ap"], abs=0.01)
+    assert coco_ap(truth, found) == pytest.approx(swept.result["saved"]["test"]["ap"], abs=0.01)
 
     said = {
         ids[row["image"]] for row in read_csv(tmp_path / "frames.csv") if row["present"] == "true"
     }
     holding = {annotation["image_id"] for annotation in document["annotations"]}
-    figures = swept.result["best"]["presence"]["test_frames"]
+    figures = swept.result["saved"]["presence"]["test_frames"]
     assert figures["precision"] == len(said & holding) / len(said)
     assert figures["recall"] == len(said & holding) / len(holding)
 
@@ -87,15 +87,15 @@ def test_the_blur_threshold_can_be_overridden_and_skipped_frames_are_counted(
 
 def test_the_cost_of_skipping_is_the_ap_without_those_frames_detections(swept):
     val = check(swept.data).usable().splits["val"]
-    (winner,) = [t for t in swept.result["trials"] if t["val"] == swept.result["best"]["val"]][:1]
-    found = json.loads((swept.folder / winner["predictions"]).read_text())
+    (saved,) = [t for t in swept.result["trials"] if t["val"] == swept.result["saved"]["val"]][:1]
+    found = json.loads((swept.folder / saved["predictions"]).read_text())
     assert [row["bt"] for row in swept.result["skipping"]] == [0, 1, 20]
     for row in swept.result["skipping"]:
         seen = {frame.id for frame in val if frame.score >= row["bt"]}
         left = [detection for detection in found if detection["image_id"] in seen]
         assert row["frames"] == len(val) - len(seen)
         assert row["ap"] == pytest.approx(coco_ap(swept.folder / "annotations/val.json", left))
-    assert row["ap"] < winner["val"]["ap"]
+    assert row["ap"] < saved["val"]["ap"]
 
 
 @pytest.mark.parametrize("own", ["pictures/0001.jpg", "frames.csv", "detections.json"])

@@ -65,6 +65,7 @@ def read_listing(
     for entry in listing.entries:
         if not all(box.name for box in entry.boxes):
             raise DatasetError(root / entry.source, "a box's class has an empty name. Name it.")
+    listing.root = root
     add_splits(listing, root, files, finder)
     settle_unlabelled(listing, finder, unlabelled)
     return listing, finder.root

@@ -11,8 +11,8 @@ from detector.data.dataset import SPLITS, Box, Split
 from detector.data.problems import DatasetError, Kind
 from detector.data.readers.documents import load_json, number
 from detector.data.readers.finder import ImageFinder
-from detector.data.readers.listing import Entry, Listing, around_turned
-from detector.data.readers.names import class_name, split_in_name, stem_of
+from detector.data.readers.listing import Entry, Listing, PlaceInVideo, around_turned
+from detector.data.readers.names import class_name, fold, own_folders, split_in_name, stem_of
 
 _OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
 _LOOKS_LIKE_ANNOTATIONS = re.compile("annot|instances|coco|result|label", re.IGNORECASE)
@@ -83,28 +83,44 @@ def _add(
     declared_names = _by_id(document["categories"], "name", "categories")
     names = {key: class_name(name) for key, name in declared_names.items()}
     for category in document["categories"]:
-        listing.category_ids.setdefault(names[_id(category["id"])], category["id"])
+        listing.category_ids.setdefault(names[id_text(category["id"])], category["id"])
     file_names = _by_id(document["images"], "file_name", "images")
 
-    boxes: dict[str, list[Box]] = defaultdict(list)
+    marks_empty = {key for key, name in names.items() if fold(name) == "empty"}  # Camera Traps
+    boxes: dict[str, list[Box | None]] = defaultdict(list)
     for annotation in document["annotations"]:
-        image_id = _id(annotation["image_id"])
-        if image_id in file_names:
-            boxes[image_id].append(_box(annotation, names))
-        else:
+        image_id = id_text(annotation["image_id"])
+        if image_id not in file_names:
             listing.report(Kind.orphan_box, file, f"no image has the id {image_id}")
+        elif annotation.get("bbox") or id_text(annotation["category_id"]) not in marks_empty:
+            boxes[image_id].append(_box(annotation, names))
 
     within = _folders_of_images(file, split)
-    for image_id, image in {_id(image["id"]): image for image in document["images"]}.items():
+    for image_id, image in {id_text(image["id"]): image for image in document["images"]}.items():
         name = file_names[image_id]
         listing.named_splits.add(split)
         found = finder.find(name, within=within, split=split)
         if len(found) != 1:
             listing.problems.append(finder.problem(name, found, file))
             continue
+        if not (drawn := list(filter(None, boxes[image_id]))) and boxes[image_id]:
+            listing.report(Kind.bad_label, found[0], f"{file} gives it a class, but no box")
+            continue
+        for _ in range(len(boxes[image_id]) - len(drawn)):
+            listing.report(Kind.flat_box, found[0], "a shape that was begun and never drawn")
         size = number(image.get("width") or 0), number(image.get("height") or 0)
-        declared = size if all(size) else None
-        listing.entries.append(Entry(found[0], file, boxes[image_id], split, image["id"], declared))
+        declared = size if all(size) else None, _place_in_video(image, found[0])
+        listing.entries.append(Entry(found[0], file, drawn, split, image["id"], *declared))
+
+
+def _place_in_video(image: dict[str, Any], name: str) -> PlaceInVideo | None:
+    """Each split's file may number its videos anew, so the frames' folders count too."""
+    video = image.get("seq_id", image.get("video_id"))
+    if video in (None, "", -1, "unknown"):
+        return None
+    place = image.get("frame_num", image.get("frame_id"))
+    folders = own_folders(name.split("/")[:-1])
+    return PlaceInVideo((*folders, id_text(video)), place if isinstance(place, int | float) else 0)
 
 
 def _folders_of_images(file: str, split: Split | None) -> list[str]:
@@ -120,27 +136,27 @@ def _by_id(records: list[dict[str, Any]], field: str, plural: str) -> dict[str, 
     for record in records:
         if not isinstance(record[field], str | int):
             raise ValueError(f"`{field}` is not text for the id {record['id']!r:.40}")
-        key, value = _id(record["id"]), str(record[field])
+        key, value = id_text(record["id"]), str(record[field])
         if values.setdefault(key, value) != value:
             raise ValueError(f"the {plural} {values[key]} and {value} share the id {key}")
     return values
 
 
-def _id(value: object) -> str:
+def id_text(value: object) -> str:
     """7, 7.0 and "7" are one id."""
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _box(annotation: dict[str, Any], names: dict[str, str]) -> Box:
-    category = _id(annotation["category_id"])
+def _box(annotation: dict[str, Any], names: dict[str, str]) -> Box | None:
+    category = id_text(annotation["category_id"])
     where = f"annotation {annotation.get('id')!r:.40}"
     if category not in names:
         raise ValueError(
             f"{where} has the category_id {category:.40}, which is not in `categories`"
         )
     bbox = annotation.get("bbox") or _extent(annotation.get("segmentation"))
-    if not bbox and "bbox" in annotation and not isinstance(annotation.get("segmentation"), dict):
-        bbox = [0] * 4  # what is left of a shape that was begun and never drawn
+    if not bbox and not isinstance(annotation.get("segmentation"), dict):
+        return None
     if not isinstance(bbox, list) or len(bbox) != 4:
         raise ValueError(f"{where} has no `bbox` of four numbers")
     x, y, width, height = map(number, bbox)

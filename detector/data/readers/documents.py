@@ -25,9 +25,10 @@ _DECIMAL_COMMA = re.compile(r"-?(0,\d+|\d+,(\d\d?|\d{4,}))")
 _TOO_DEEP = "it is nested past the limit. Export it again."
 
 
-def load_json(path: Path) -> Any:
+def load_json(path: Path, *, with_outlines: bool = False) -> Any:
     try:
-        return json.loads(_read(path, MAX_JSON_MIB), object_hook=_without_outline)
+        hook = None if with_outlines else _without_outline
+        return json.loads(_read(path, MAX_JSON_MIB), object_hook=hook)
     except RecursionError as error:
         raise DatasetError(path, _TOO_DEEP) from error
     except DatasetError:

@@ -2,10 +2,16 @@
 
 import math
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from detector.data.dataset import Box, Split
 from detector.data.problems import Kind, Problem, cause_of
+
+
+class PlaceInVideo(NamedTuple):
+    video: tuple[str, ...]
+    number: float
 
 
 class Entry(NamedTuple):
@@ -18,6 +24,7 @@ class Entry(NamedTuple):
     id: object = None
     size: tuple[float, float] | None = None
     """The declared width and height."""
+    place: PlaceInVideo | None = None
 
 
 @dataclass(kw_only=True)
@@ -31,6 +38,13 @@ class Listing:
     boxes_are_shares: bool = False
     """Whether coordinates run from 0 to 1."""
     synthetic: bool = False
+    root: Path = Path()
+    """The folder that the annotation files' names start from."""
+    config_file: str = ""
+    class_names: dict[int, str] = field(default_factory=dict)
+    """YOLO's, by their numbers."""
+    may_hold_angles: str = ""
+    """A YOLO label file whose sixth column nothing shows to be a track id."""
 
     @property
     def splits(self) -> set[Split | None]:

@@ -110,6 +110,10 @@ def split_in_name(file: str) -> Split | None:
     return splits[-1] if splits and splits[-2:] != ["train", "val"] else None
 
 
+def without_split_words(name: str) -> str:
+    return _ANY_SPLIT_WORD.sub("", name)
+
+
 def is_role(folder: str) -> bool:
     """Whether a folder says only what kind of file it holds, as `images` and `labels` do."""
     return folder.casefold() in _ROLE_WORDS

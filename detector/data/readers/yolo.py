@@ -27,6 +27,7 @@ def read_yolo(
         return None
     config = config or YoloConfig()
     listing = Listing(format="YOLO", boxes_are_shares=True, synthetic=config.synthetic)
+    listing.config_file = config.file
     selected = select(root, files, finder, config, listing)
     if selected and config.has_lists:  # which may well leave labelled images out
         strays = [problem for problem in strays if problem.kind != Kind.missing_image]
@@ -81,11 +82,16 @@ def _read_boxes(
         longest = max(rows, key=lambda file: max(map(len, rows[file]), default=0))
         raise DatasetError(root / longest, str(error)) from error
     _report_further_columns(rows, of_boxes if config.task != "pose" else set(), listing)
+    sixth = [(row[5], file) for file, own in rows.items() for row in own if len(row) == 6]
+    if sixth and 1 < max(sixth)[0] <= 360 and config.task not in ("pose", "track"):
+        listing.may_hold_angles = max(sixth)[1]
 
     used = {int(row[0]) for own in by_length.values() for row in own}
     names = config.names or read_names(root, files, config.names_file, used)
     names = names or {index: str(index) for index in used}
-    listing.category_ids = {name: index for index, name in reversed(names.items())}
+    listing.class_names = names
+    for index in sorted(names):
+        listing.category_ids.setdefault(names[index], index)
     boxes = {}
     for file, own in rows.items():
         try:
@@ -110,8 +116,5 @@ def _report_further_columns(
         if len(row) in lengths and len(row) > 5 and not (len(row) == 6 and 0 <= row[5] <= 1)
     }
     for length, file in examples.items():
-        taken = {
-            6: "a track id (were it an angle, the boxes would be wrong)",
-            7: "a confidence and a track id",
-        }
+        taken = {6: "a track id", 7: "a confidence and a track id"}
         listing.report(Kind.unused_columns, file, f"taken for {taken.get(length, 'keypoints')}")

@@ -18,7 +18,12 @@ from detector.data.readers.split_lists import find_listed
 from detector.data.readers.yolo_lines import Task
 
 _USUAL_YAML_NAMES = ("data", "dataset")
-_TASKS: dict[str, Task] = {"pose": "pose", "segment": "outlines", "obb": "outlines"}
+_TASKS: dict[str, Task] = {
+    "pose": "pose",
+    "segment": "outlines",
+    "obb": "outlines",
+    "track": "track",
+}
 
 
 @dataclass(frozen=True, kw_only=True)

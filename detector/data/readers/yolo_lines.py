@@ -14,7 +14,7 @@ _SLACK = 0.01
 _MOST = 0.7
 Row = tuple[float, ...]
 """The class, and the numbers after it."""
-Task = Literal["pose", "outlines"]
+Task = Literal["pose", "outlines", "track"]
 
 
 def parse_row(line: str) -> Row:
@@ -37,7 +37,7 @@ def lengths_of_boxes(rows: Mapping[int, Sequence[Row]], task: Task | None) -> se
     """
     if task == "pose":
         return set(rows)
-    if angle := next((r[5] for r in rows.get(6, ()) if not (0 <= r[5] <= 1 or r[5] % 1 == 0)), 0):
+    if angle := next((r[5] for r in rows.get(6, ()) if r[5] < 0 or (r[5] > 1 and r[5] % 1)), 0):
         raise ValueError(
             f"its sixth column holds {angle:g}, which is no confidence and may be an angle. "
             "Export turned boxes as four corners, as YOLO's OBB format has them."

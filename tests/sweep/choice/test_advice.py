@@ -24,7 +24,7 @@ def advice_for(gain, *, base=30, luck=4, lowest=1, leaked=0, others=(), on_folds
         on_folds and partial(ap_of, gain=on_folds),
     )
     evidence = Evidence(verdict, trials, dataset, leaked, "a small model", others)
-    return advise(evidence, *propose_next(evidence, sweep, "quick", lowest, lambda n: 60 * n))
+    return advise(evidence, *propose_next(evidence, sweep, "quick", lowest, 192, lambda n: 60 * n))
 
 
 def frames_from(lowest):
@@ -35,7 +35,7 @@ def frames_from(lowest):
     ("gain", "luck", "action", "bt", "headline"),
     [
         (20, 1, "drop", 5, "Drop the blurriest 4 of 300 training frames: those with a blur score"),
-        (0, 4, "keep_all", 0, "This sweep could not tell whether dropping helps."),
+        (0, 4, "keep_all", 0, "This sweep could not tell whether dropping helps,"),
         (0, 0, "keep_all", 0, "Keep all of your frames: dropping gains at most 1."),
         (-20, 1, "keep_all", 0, "Keep all of your frames: dropping does harm."),
     ],

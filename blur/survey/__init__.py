@@ -1,0 +1,1 @@
+"""Is there any blur? A survey needs no labels and no torch."""

@@ -1,0 +1,65 @@
+"""How much blur the training frames have, and whether the model's input still shows it."""
+
+from dataclasses import replace
+from functools import partial
+
+from msgspec import Struct
+
+from blur.images import Pixels, decode, read_unchanged, resize
+from blur.motion import SHORTER_SIDE, motion_score
+from blur.support.parallel import map_ahead
+from blur.survey.shares import BLURRY_BELOW, WORTH_A_SWEEP, Tally, is_blurry
+from detector.data.dataset import Dataset, Frame
+from detector.recipe import Architecture
+from sweep.scores import Scores
+
+_SAMPLE, _SIZE_STEP = 32, 32
+
+
+class Surveyed(Struct, frozen=True):
+    frames: int
+    blurry: float
+    dark: float
+    sentence: str
+    image_size: int | None = None
+    """One that shows the blur, if the model's does not."""
+
+
+def survey_training(
+    dataset: Dataset, motion: Scores, brightness: Scores, shape: Architecture
+) -> Surveyed:
+    tally, blurry = Tally(), []
+    for frame in dataset.splits["train"]:
+        tally.add(*(scores := (motion.by_name[frame.name], brightness.by_name[frame.name])))
+        if is_blurry(*scores):
+            blurry.append(frame)
+    sentence, size = tally.sentence("training frame"), None
+    if tally.blurry >= WORTH_A_SWEEP and (size := _size_that_shows(blurry, dataset, shape)):
+        sentence += (
+            f" At the model's {shape.image_size} px most of that blur cannot be seen, which may "
+            f"hide its effect; --image-size {size} shows it."
+        )
+    return Surveyed(tally.frames, tally.blurry, tally.dark, sentence, size)
+
+
+def _size_that_shows(blurry: list[Frame], dataset: Dataset, shape: Architecture) -> int | None:
+    """The smallest at which half of the blurry frames are still so, if the model's is smaller."""
+    if shape.image_size >= SHORTER_SIDE:  # which is all that the motion score sees
+        return None
+    sample = sorted(blurry, key=lambda frame: frame.digest)[:_SAMPLE]
+    frames = list(map_ahead(partial(_pixels, dataset), sample))
+
+    def shows(size: int) -> bool:
+        sized = replace(shape, image_size=size)
+        scaled = (resize(p, min(1, sized.scale_for(*p.shape[1::-1]))) for p in frames)
+        return 2 * sum(motion_score(pixels) < BLURRY_BELOW for pixels in scaled) >= len(frames)
+
+    if shows(shape.image_size):
+        return None
+    larger = range((shape.image_size // _SIZE_STEP + 1) * _SIZE_STEP, SHORTER_SIDE, _SIZE_STEP)
+    return next(filter(shows, larger), SHORTER_SIDE)
+
+
+def _pixels(dataset: Dataset, frame: Frame) -> Pixels:
+    pixels = decode(read_unchanged(dataset.root / frame.name, frame.digest)).pixels
+    return resize(pixels, min(1, SHORTER_SIDE / min(frame.width, frame.height)))
