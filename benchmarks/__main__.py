@@ -8,6 +8,7 @@ from pathlib import Path
 
 from benchmarks import (
     calibration,
+    copies,
     demo,
     evaluation,
     gpu,
@@ -17,11 +18,14 @@ from benchmarks import (
     scale,
     scoring,
     steps,
+    surveying,
     sweeps,
 )
 
 BENCHMARKS: dict[str, Callable[[Path], None]] = {
     "scoring": scoring.run,
+    "survey": surveying.run,
+    "copies": copies.run,
     "measures": measures.run,
     "steps": steps.run,
     "augment": steps.run_augment,

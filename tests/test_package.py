@@ -10,7 +10,7 @@ import blursweep
 from tests.support.commands import BIN, PROJECT, tiny_flags
 from tests.support.images import write
 
-VERBS = ["run", "check", "score", "predict", "evaluate", "export", "report"]
+VERBS = ["survey", "run", "check", "score", "predict", "evaluate", "export", "report"]
 
 
 def call(*arguments, cwd=None):

@@ -74,7 +74,8 @@ def parse_weights(path: str, data: bytes) -> dict[str, "Tensor"]:
         else:
             with torch.serialization.safe_globals([Namespace]):  # torchvision's scripts save one
                 found = dict(torch.load(io.BytesIO(data), map_location="cpu", weights_only=True))
-        found = next((found[key] for key in _CHECKPOINT_KEYS if key in found), found)
+        for key in _CHECKPOINT_KEYS:
+            found = found.get(key, found)
         found = {_WRAPPERS.sub("", name): value for name, value in found.items()}
         if not any(name.startswith(_RESNET) for name in found):
             found = {_RESNET + name: value for name, value in found.items()}

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from statistics import fmean
 
 from msgspec import Struct
 
@@ -14,6 +15,8 @@ from detector.recipe import Architecture
 from sweep.scores import Scores
 
 _SAMPLE, _SIZE_STEP = 32, 32
+# Of the blurry frames, the share that is still so at a size: below one it hides, from one it shows.
+_HIDES, _SHOWS = 0.5, 0.9
 
 
 class Surveyed(Struct, frozen=True):
@@ -43,21 +46,21 @@ def survey_training(
 
 
 def _size_that_shows(blurry: list[Frame], dataset: Dataset, shape: Architecture) -> int | None:
-    """The smallest at which half of the blurry frames are still so, if the model's is smaller."""
+    """The smallest, if the model's own hides the blur."""
     if shape.image_size >= SHORTER_SIDE:  # which is all that the motion score sees
         return None
     sample = sorted(blurry, key=lambda frame: frame.digest)[:_SAMPLE]
     frames = list(map_ahead(partial(_pixels, dataset), sample))
 
-    def shows(size: int) -> bool:
+    def still_blurry(size: int) -> float:
         sized = replace(shape, image_size=size)
         scaled = (resize(p, min(1, sized.scale_for(*p.shape[1::-1]))) for p in frames)
-        return 2 * sum(motion_score(pixels) < BLURRY_BELOW for pixels in scaled) >= len(frames)
+        return fmean(motion_score(pixels) < BLURRY_BELOW for pixels in scaled)
 
-    if shows(shape.image_size):
+    if still_blurry(shape.image_size) >= _HIDES:
         return None
     larger = range((shape.image_size // _SIZE_STEP + 1) * _SIZE_STEP, SHORTER_SIDE, _SIZE_STEP)
-    return next(filter(shows, larger), SHORTER_SIDE)
+    return next((size for size in larger if still_blurry(size) >= _SHOWS), SHORTER_SIDE)
 
 
 def _pixels(dataset: Dataset, frame: Frame) -> Pixels:

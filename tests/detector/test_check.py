@@ -19,6 +19,7 @@ from tests.support.exports import (
     write_voc,
     write_yolo,
 )
+from tests.support.files import rewrite
 from tests.support.images import encode, noise, write
 
 BOX = [("food", 1, 1, 9, 9)]
@@ -76,6 +77,7 @@ def test_an_unlabelled_image_is_not_an_empty_one(tmp_path, kind, folder):
     write(WRITERS[kind](tmp_path) / folder / "new.jpg", encode(noise(1)))
     assert_reads_as(check(tmp_path).usable())
     assert kinds(check(tmp_path)) == ["unlabelled_image"]
+    assert "--unlabelled empty" in check(tmp_path).summary()
 
 
 def test_a_missing_yolo_label_is_an_empty_frame_unless_most_are(tmp_path):
@@ -101,6 +103,29 @@ def test_a_bad_yolo_line_is_named(tmp_path, line, cause):
     write(write_yolo(tmp_path) / "labels/train/b.txt", line)
     with pytest.raises(InputError, match=f"labels/train/b.txt: .*{cause}"):
         check(tmp_path).usable()
+
+
+def test_whole_numbers_after_a_yolo_box_are_refused_until_they_are_called_track_ids(tmp_path):
+    rewrite(write_yolo(tmp_path), "[a-f].txt", lambda text: text.replace("\n", " 45\n"))
+    with pytest.raises(InputError, match=r"may be angles.*--sixth-column track-id"):
+        check(tmp_path)
+    assert_reads_as(check(tmp_path, sixth_column="track-id").usable())
+
+
+@pytest.mark.parametrize("shape", [{}, {"bbox": []}])
+def test_only_the_class_empty_marks_a_coco_frame_as_empty(tmp_path, shape):
+    def mark(category):
+        def edit(document, split):
+            document["categories"].append({"id": 0, "name": "empty"})
+            if split == "train":
+                document["annotations"].append({"image_id": 3, "category_id": category} | shape)
+
+        return check(write_coco(tmp_path, edit=edit))
+
+    assert_reads_as(mark(0).usable())
+    assert (kinds(mark(0)), mark(0).dataset.classes) == ([], ["food", "tea"])
+    with pytest.raises(InputError, match=r"train/c\.jpg: .* a class, but no box"):
+        mark(1).usable()
 
 
 LAUGHS = '<!DOCTYPE a [<!ENTITY a "ha"><!ENTITY b "&a;&a;">]><annotation>&b;</annotation>'

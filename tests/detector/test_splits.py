@@ -65,18 +65,31 @@ def test_a_new_image_moves_next_to_no_other(count, seed):
     assert sum(after[n] != side for n, side in before.items()) <= 3
 
 
-def test_three_videos_stay_whole_and_the_longest_is_trained_on():
+def test_three_groups_stay_whole_and_the_longest_is_trained_on():
     frames = [frame(n, "abbccc"[n // 50]) for n in range(300)]
     splits = draw_splits(frames, HELD_OUT, 0)
     assert [{frame.unit for frame in side} for side in splits.values()] == [{"c"}, {"a"}, {"b"}]
 
 
-def test_one_long_video_is_cut_into_stretches():
-    side = sides([frame(n, "video") for n in range(1000)])
-    assert [list(side.values()).count(split) for split in HELD_OUT] == pytest.approx(
-        [110, 90], abs=25
-    )
-    assert sum(side[n] != side[n + 1] for n in range(999)) < 30
+@given(st.lists(st.integers(40, 400), min_size=1, max_size=7), st.integers(0, 99))
+def test_each_of_a_few_videos_gives_every_split_its_share_with_gaps(lengths, seed):
+    """Each class is seen only for a while, which must not inflate the held-out splits."""
+    videos = [str(video) for video, length in enumerate(lengths) for _ in range(length)]
+    frames = [frame(n, v, [n // 25])._replace(video=v) for n, v in enumerate(videos)]
+    splits = draw_splits(frames, HELD_OUT, seed, {frame.name: frame.id for frame in frames})
+    for video, length in enumerate(lengths):
+        side = {f.id: s for s, own in splits.items() for f in own if f.video == str(video)}
+        for split in HELD_OUT:
+            assert 0.06 * length <= list(side.values()).count(split) <= 0.14 * length
+        assert all(side.get(n + 1, split) == split for n, split in side.items())
+        assert len(side) >= 0.78 * length
+
+
+@given(st.integers(0, 99))
+def test_every_split_gets_its_share_of_the_empty_frames(seed):
+    frames = [frame(n, None, ["food"] * (n >= 30)) for n in range(300)]
+    splits = draw_splits(frames, HELD_OUT, seed)
+    assert [sum(not f.boxes for f in side) for side in splits.values()] == [24, 3, 3]
 
 
 @pytest.mark.parametrize("supplied", HELD_OUT)

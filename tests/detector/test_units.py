@@ -14,7 +14,7 @@ from tests.support.footage import photo, video, write_frames
 EDITS = {
     "re-encoded": lambda pixels: cv2.imdecode(cv2.imencode(".jpg", pixels, [1, 35])[1], 1),
     "resized": lambda pixels: cv2.resize(pixels, (150, 150), interpolation=cv2.INTER_AREA),
-    "enlarged": lambda pixels: cv2.resize(pixels, (640, 480)),
+    "enlarged and mirrored": lambda pixels: cv2.resize(pixels[:, ::-1], (640, 480)),
     "brightened": lambda pixels: cv2.convertScaleAbs(pixels, alpha=1.15, beta=10),
     "dimmed": lambda pixels: cv2.convertScaleAbs(pixels, alpha=0.7),
 }

@@ -2,29 +2,30 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.stats import spearmanr
 
-from blur.looks import look_of
 from blur.support.errors import InputError
-from blursweep import Detector, score_images
+from blursweep import Detector, score_images, survey_frames
 from sweep.export import main as export
 from sweep.outputs.comparisons import Comparison
+from sweep.outputs.text import lopsided_cuts
 from sweep.plan.grid import parse_grid
 from sweep.report.__main__ import main as report
 from sweep.report.charts import score_histogram
 from sweep.run import main as run
-from sweep.scores import score_frames
+from sweep.scores import Scores, score_frames
 from sweep.scores.correlations import confounders, correlate
-from sweep.scores.own import read_scores
+from sweep.scores.own import Column, read_scores
 from tests.support.commands import tiny_recipe
 from tests.support.executor import dry_run, sweep_here
 from tests.support.exports import check
 from tests.support.images import write
-from tests.support.plans import BOX, dataset_scoring
+from tests.support.plans import BOX, dataset_scoring, plan_for
 
 pytestmark = pytest.mark.usefixtures("workplace")
 _TWO = dataset_scoring([0, 0])
@@ -33,6 +34,89 @@ TWO = replace(
     _TWO,
     splits={"train": tuple(f._replace(name=NAMES[f.id]) for f in _TWO.splits["train"])},
 )
+
+
+def scores_in(text, column=""):
+    write(Path("mine.csv"), text)
+    return read_scores(Column.parse(f"mine.csv{column}"), TWO).by_name
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "wanted"),
+    [
+        ('"1,210.5"', "35", [1210.5, 35]),
+        ('"1,210"', "35.25", [1210, 35.25]),
+        ("1.210", '"35,25"', [1210, 35.25]),
+        ('"1\u00a0210,5"', "\u22123", [1210.5, -3]),
+        ("1.210", "35", [1.21, 35]),
+        ("12.5%", "100%", [0.125, 1]),
+    ],
+)
+def test_the_whole_column_tells_what_a_spreadsheets_marks_mean(first, second, wanted):
+    assert list(scores_in(f'image,score\n"=é,1.jpg",{first}\nb.jpg,{second}').values()) == wanted
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'index,blur,mean,filename\n0,3.5,9,"/data/train/=é,1.jpg"\n1,-2,8,/data/train/day 2/b.jpg',
+        ',mean,is_dark_issue,blur\n"train/=é,1.jpg",9,False,3.5\ntrain/day 2/b.jpg,8,True,-2',
+    ],
+    ids=["fastdup", "CleanVision"],
+)
+def test_a_column_of_another_tools_table_in_either_direction(text):
+    assert list(scores_in(text, ":blur").values()) == [3.5, -2]
+    assert list(scores_in(text, ":-Blur").values()) == [-3.5, 2]
+    for column in ("", ":sharp"):
+        with pytest.raises(InputError, match=r"mine\.csv:COLUMN.*Its columns are .*blur"):
+            scores_in(text, column)
+
+
+def test_a_score_that_rises_with_blur_is_told_and_never_called_sharper(scenes, capsys):
+    rows = (f"{frame.name},{-frame.score}\n" for frame in check(scenes).usable().splits["train"])
+    write(Path("quality.csv"), "image,brisque\n" + "".join(rows))
+    dry_run(data=scenes, measure=("quality.csv",), sheet="sheet.html")
+    printed = capsys.readouterr().out
+    assert "rises with blur" in printed and "--measure quality.csv:-brisque." in printed
+    assert "sharper" not in printed + Path("sheet.html").read_text()
+    dry_run(data=scenes, measure=("quality.csv:-brisque",))
+    assert "rises with blur" not in capsys.readouterr().out
+
+
+def test_brightness_drops_the_darkest_frames(scenes, proven):
+    result = sweep_here(scenes, "run", measure=("brightness",), grid="0%,25%")
+    assert result["advice"]["headline"].startswith("Drop the darkest 12 of 48")
+    assert export(["run", "--to=kept"]) == 0
+    light = {file.name: cv2.imread(str(file), 0).mean() for file in scenes.glob("train/*")}
+    assert {file.name for file in Path("kept/train").iterdir()} == {
+        *sorted(light, key=light.get)[12:]
+    }
+    assert sum(p.blurry for p in Detector("run").predict_each(scenes.glob("train/*"))) == 12
+
+
+def test_the_plan_and_the_advice_open_with_the_survey(scenes, capsys):
+    result = sweep_here(scenes, "run")
+    survey = result["survey"]
+    assert survey["blurry"] == survey_frames(scenes / "train").blurry > 0.05
+    assert "At the model's 64 px most of that blur cannot be seen" in survey["sentence"]
+    assert result["advice"]["sentence"].startswith(survey["sentence"])
+    assert capsys.readouterr().out.count(survey["sentence"]) == 2
+    larger = dry_run(data=scenes, recipe=tiny_recipe(image_size=survey["image_size"]))
+    assert larger.result["survey"]["image_size"] is None
+
+
+def test_the_plan_warns_of_a_cut_that_removes_most_of_a_video_or_a_class():
+    dataset = dataset_scoring(range(100))
+    train = tuple(
+        f._replace(
+            video="ab"[f.id >= 20], boxes=(BOX._replace(name="tea"),) if f.id < 5 else f.boxes
+        )
+        for f in dataset.splits["train"]
+    )
+    plan = plan_for(replace(dataset, splits=dataset.splits | {"train": train}), "0,2,4,15,30")
+    of_class, of_video = lopsided_cuts(plan)
+    assert "BT=4 removes 80% of the tea boxes" in of_class
+    assert "BT=15 removes 75% of the video that begins with a." in of_video
 
 
 @pytest.mark.parametrize(
@@ -47,7 +131,7 @@ TWO = replace(
     ids=["plain", "Excel", "German Excel", "tabs and other paths", "no header, and other rows"],
 )
 def test_scores_are_read_as_people_save_them(text):
-    assert read_scores(write(Path("mine.csv"), text), TWO) == {NAMES[0]: 1.5, NAMES[1]: -2}
+    assert scores_in(text) == {NAMES[0]: 1.5, NAMES[1]: -2}
 
 
 @pytest.mark.parametrize(
@@ -64,15 +148,16 @@ def test_scores_are_read_as_people_save_them(text):
 )
 def test_a_bad_row_is_refused_by_name(rows, cause):
     with pytest.raises(InputError, match=cause):
-        read_scores(write(Path("mine.csv"), f'image,score\n"=é,1.jpg",1\n{rows}'), TWO)
+        scores_in(f'image,score\n"=é,1.jpg",1\n{rows}')
 
 
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (["--measure", "sharpness"], "is not laplacian, motion, boxes or a file"),
+        (["--measure", "sharpness"], "is not laplacian, motion, brightness, boxes or a file"),
         (["--measure", "motion", "motion.csv"], "two called motion"),
         (["--measure", "motion", "boxes", "--grid", "0:20:5"], "a --grid of shares"),
+        (["--measure", "motion.csv:-blur", "--grid", "0:20:5"], "a --grid of shares"),
     ],
 )
 def test_bad_measures_are_refused_before_the_dataset_is_read(flags, cause, capsys):
@@ -92,7 +177,7 @@ def test_shares_hold_for_scores_of_any_sign_and_size(scores, percent):
 @example(0.3, 1e-16)
 def test_any_scores_can_be_drawn(score, spread):
     scores = [score, score * (1 + min(spread, 1)), score + spread]
-    assert "<svg" in score_histogram(scores, Comparison("mine", [], []))
+    assert "<svg" in score_histogram(scores, Comparison("mine", [], []), is_of_blur=False)
 
 
 def test_boxes_never_drops_an_empty_frame(scenes):
@@ -111,8 +196,8 @@ def test_what_a_measure_goes_with_is_told():
         f._replace(boxes=(BOX,) * counts[f.id], unit=str(f.id % 12))
         for f in dataset.splits["train"]
     )
-    looks = {f.digest: look_of(np.full((9, 9, 3), light[f.id], np.uint8)) for f in train}
-    found = correlate(score_frames(dataset), train, looks)
+    others = [Scores("brightness", {frame.name: light[frame.id] for frame in train})] * 2
+    found = correlate(score_frames(dataset), train, *others)
     scores = [frame.score for frame in train]
     assert found["laplacian"] == {
         "brightness": pytest.approx(spearmanr(scores, light).statistic, abs=1e-3),
@@ -121,7 +206,7 @@ def test_what_a_measure_goes_with_is_told():
     }
     assert (confounders(found), confounders(found | {"motion": {}})) == (["brightness"], [])
     by_score = [f._replace(unit=str(f.score // 30), boxes=()) for f in train]
-    found = correlate(score_frames(dataset), by_score, looks)["laplacian"]
+    found = correlate(score_frames(dataset), by_score, *others)["laplacian"]
     assert (found["group"] > 0.95, found["boxes"]) == (True, None)
 
 

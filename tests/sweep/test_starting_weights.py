@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+from argparse import Namespace
 from pathlib import Path
 
 import pytest
@@ -44,6 +45,18 @@ def test_an_earlier_model_is_kept_but_for_its_class_layers_unless_it_has_seen_he
     assert dry_run(data=scenes, recipe=tiny_recipe(weights="alone")).result["trials"]
     with pytest.raises(InputError, match=r"does not fit.*backbone.fpn.*recipe flags"):
         dry_run(data=scenes, recipe=tiny_recipe(weights="alone", pyramid_channels=24))
+
+
+@pytest.mark.parametrize("key", ["model", "state_dict", "model_state_dict"])
+def test_a_checkpoint_is_read_as_its_bare_state_dict_is(key):
+    def read(value):
+        torch.save(value, "start.pth")
+        return parse_weights("start.pth", Path("start.pth").read_bytes()).keys()
+
+    bare = {"conv1.weight": torch.ones(1), "fc.bias": torch.ones(1)}
+    wrapped = {f"module.{name}": value for name, value in bare.items()}
+    checkpoint = {key: wrapped, "epoch": 3, "args": Namespace(lr=0.1)}
+    assert read(checkpoint) == read(bare) == {"backbone.body.conv1.weight"}
 
 
 def test_a_file_with_the_layout_of_torchvisions_coco_weights(monkeypatch, tmp_path):
