@@ -8,9 +8,9 @@ import numpy as np
 
 from benchmarks.measuring import python, show
 from detector.data.dataset import Box, Frame
+from detector.detection import CocoResult, Detection
 from detector.metrics.coco import evaluate
 from detector.metrics.reference import pycocotools_metrics
-from detector.model.detection import CocoResult, Detection
 
 _FRAMES, _CLASSES, _BOXES, _DETECTIONS = 10_000, 500, 4, 20
 _IDS = {str(number): number for number in range(_CLASSES)}

@@ -11,10 +11,11 @@ from blur.support.memory import keep_freed_memory
 from blur.support.parallel import usable_cores
 from detector.data.dataset import Dataset, Frames, Split
 from detector.recipe import PRESETS
-from detector.train.training import Training
 from sweep.folder import RunFolder
 from sweep.folder.store import Store
 from sweep.options import Compute
+from sweep.trainers.faster_rcnn.trainer import train_on_node
+from sweep.trainers.faster_rcnn.training import RcnnTraining
 from sweep.trials.job import Job, Update
 from sweep.trials.node_files import NodeFiles
 from sweep.trials.resources import Node, choose_resources
@@ -31,7 +32,7 @@ def run(folder: Path, train: int = 1400, val: int = 200) -> None:
     dataset = Dataset(root=folder / "trial", splits=splits, category_ids={"food": 1, "beverage": 2})
     # As costly as with ImageNet's weights, and at a rate that random ones can bear.
     recipe = PRESETS["standard"].changed(lr=0.002).on(train)
-    training = Training(
+    training = RcnnTraining(
         frames=splits["train"],
         classes=dataset.trained_classes,
         recipe=recipe,
@@ -44,6 +45,7 @@ def run(folder: Path, train: int = 1400, val: int = 200) -> None:
         name="trial",
         key="trial",
         training=training,
+        train=train_on_node,
         dataset=dataset,
         split="val",
         storage=storage,
@@ -60,7 +62,7 @@ def run(folder: Path, train: int = 1400, val: int = 200) -> None:
             watch.terminate()
         busy = list(map(int, watch.communicate()[0].split()))
     end = updates[-1]
-    assert end.metrics and end.history and not end.history.doubts, end
+    assert end.metrics and end.history and not end.history.warnings, end
     print(
         f"a `standard` trial on {train:,} + {val} synthetic 5 MP JPEGs, with {job.resources}: "
         f"{seconds:.0f} s, GPU busy {fmean(busy):.0f}%, validation AP {end.metrics['ap']:.1f}"

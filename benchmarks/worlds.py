@@ -17,8 +17,9 @@ from sweep.options import Sweep
 from sweep.plan import Trial, make_plan
 from sweep.plan.arms import make_arms
 from sweep.plan.grid import parse_grid
-from sweep.plan.recipes import Recipes, Variant
 from sweep.scores import score_frames
+from sweep.trainers.faster_rcnn.recipes import Recipes, Variant
+from sweep.trainers.faster_rcnn.trainer import FasterRcnnTrainer
 from sweep.trials.results import TrialResult, trial_result
 
 NO_EFFECT = (0.0, 0.0, 0.0, 0.0, 0.0)
@@ -67,8 +68,9 @@ class Detectors:
             make_arms(dataset, score_frames(dataset), grid, control=False),
             PRESETS["quick"],
         )
+        sweep = Sweep(seeds=world.seeds, folds=world.folds)
         recipes = Recipes("quick", quick, quick, [Variant({}, quick, None)])
-        self.plan = make_plan(dataset, arms, recipes, Sweep(seeds=world.seeds, folds=world.folds))
+        self.plan = make_plan(dataset, arms, FasterRcnnTrainer(recipes, dataset), sweep)
         frames = (*dataset.splits["val"], *dataset.splits["train"])
         self._val = range(len(dataset.splits["val"]))
         self._units = np.unique([frame.unit_name for frame in frames], return_inverse=True)[1]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from blur.support.errors import InputError
 from blur.support.ledger import LEDGER, Ledger
+from blur.support.run_folders import is_run_folder
 
 USUAL_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp")
 # Some of these cannot be decoded. They are listed so that they are refused, and not passed over.
@@ -35,7 +36,7 @@ def is_video(name: str) -> bool:
 def walk(folder: str | Path, skipped: frozenset[str] = frozenset()) -> Iterator[str]:
     """Yield the files under `folder` as sorted relative paths with forward slashes.
 
-    Hidden entries, such as macOS's `._` files, are skipped, and so are the pictures that we drew.
+    Hidden entries, such as macOS's `._` files, are skipped, as are runs and the pictures we drew.
     Links are followed, but not in circles.
     """
     real = os.path.realpath(folder)
@@ -48,6 +49,8 @@ def walk(folder: str | Path, skipped: frozenset[str] = frozenset()) -> Iterator[
         if name.startswith(".") or name in _SYSTEM_FOLDERS:
             continue
         if name.endswith("/"):
+            if is_run_folder(os.path.join(folder, name)):
+                continue
             inside = (name + rest for rest in walk(os.path.join(folder, name), skipped | {real}))
             yield from (path for path in inside if path not in drawn)
         else:

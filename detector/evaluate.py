@@ -11,13 +11,15 @@ from tyro.conf import Positional
 from blur.support.command import Command
 from blur.support.console import counted, printable, say
 from blur.support.errors import InputError
+from blur.support.run_folders import WEIGHTS_FILE, model_in
 from blur.support.values import check_value
 from detector.data.dataset import Frames, count_boxes, most_boxes
+from detector.data.detections import as_results, cut_off_note, read_detections_file
 from detector.data.loading import Checked, DataOptions, check_dataset, crowding
 from detector.data.readers.names import fold
 from detector.metrics.coco import Metrics, evaluate
 from detector.recipe import USUAL_DETECTIONS, Device
-from detector.serve.model_folder import WEIGHTS_FILE, find_model, read_config
+from detector.serve.model_folder import read_config
 from detector.train.weights import WeightsFile, read_lineage
 
 Part = Literal["train", "val", "test", "all"]
@@ -31,9 +33,13 @@ def evaluate_model(
     dataset: DataOptions | None = None,
     device: Device = "auto",
 ) -> Metrics:
-    """The COCO AP of a saved model on a labelled set, whose classes are matched by name."""
+    """The COCO AP of a saved model, or of a detections file, on a labelled set."""
     check_value("split", split, Part | None)
-    folder = find_model(Path(model))
+    if Path(model).is_file():
+        return _evaluate_file(
+            Path(model), check_dataset(Path(data), dataset or DataOptions()), split
+        )
+    folder = model_in(Path(model))
     config = read_config(folder)
     checked = check_dataset(Path(data), dataset or DataOptions())
     checked.refuse_bad_images()
@@ -50,6 +56,15 @@ def evaluate_model(
         say(f"Of these frames, {crowding(most)}.")
     found = detector.coco_results(frames, own_ids, lambda f: pixels_of(root / f.name, "bgr"))
     return evaluate(frames, ids, [r for r in found if r["category_id"] >= 0]).metrics
+
+
+def _evaluate_file(file: Path, checked: Checked, split: Part | None) -> Metrics:
+    checked.refuse_bad_images()
+    frames, ids = _choose(checked, split, WeightsFile("", "")), checked.dataset.category_ids
+    found = read_detections_file(file, checked.dataset, frames)
+    for note in cut_off_note(found):
+        say(f"warning: {note}")
+    return evaluate(frames, ids, as_results(found, frames, ids)).metrics
 
 
 def _choose(checked: Checked, split: Part | None, weights: WeightsFile) -> Frames:
@@ -93,7 +108,7 @@ class Options:
     """Score a saved model on any labelled set, with classes matched by name."""
 
     model: Positional[Path]
-    """A run's `model` folder."""
+    """A run's `model` folder, or a JSON file of detections."""
     path: Positional[Path]
     """The folder, COCO file or YOLO YAML file that a labelling tool exported."""
     split: Part | None = None

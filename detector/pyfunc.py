@@ -1,8 +1,7 @@
-"""The loader that MLflow calls for a logged model. It needs nothing of MLflow's."""
+"""The loader that MLflow calls for a logged model."""
 
 import base64
-import os
-import traceback
+from threading import Lock
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,21 +13,25 @@ from detector.serve.inputs import Image
 if TYPE_CHECKING:
     import pandas as pd
 
-_SERVERS = ("mlflow.pyfunc.scoring_server", "mlserver")
-
 
 class TableDetector:
     def __init__(self, folder: str) -> None:
         self._detector = Detector(folder)
+        self._lock = Lock()  # a server's requests overlap, and a network keeps state as it runs
 
     def predict(self, images: Any, params: object = None) -> "pd.DataFrame":
         """One row for each image, given alone, in a list or as one column."""
         import pandas as pd
+        from mlflow.exceptions import MlflowException
 
-        rows, listed = [], _listed(images)
-        if _is_served():
-            listed = list(map(_from_a_stranger, listed))
-        for prediction in map(readable, self._detector.predict_each(listed), listed):
+        rows = []
+        try:
+            listed = list(map(_decoded, _listed(images)))
+            with self._lock:
+                predictions = list(map(readable, self._detector.predict_each(listed), listed))
+        except InputError as error:  # a server hides the message of any other kind
+            raise MlflowException.invalid_parameter_value(str(error)) from error
+        for prediction in predictions:
             rows.append(
                 {
                     "blur_score": prediction.blur_score,
@@ -50,21 +53,16 @@ def _listed(images: Any) -> list[Image]:
     return _listed(np.ravel(images).tolist()) if hasattr(images, "shape") else [images]
 
 
-def _is_served() -> bool:
-    """MLflow tells a model nothing of its caller, so we look for a server among the callers."""
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
-    on_databricks = os.environ.get("IS_IN_DB_MODEL_SERVING_ENV", "").lower() in ("true", "1")
-    return on_databricks or any(module.startswith(_SERVERS) for module in modules)
-
-
-def _from_a_stranger(image: Image) -> Image:
-    """Text is never a path, but a file's bytes in base64."""
-    if not isinstance(image, str | os.PathLike):
+def _decoded(image: Image) -> Image:
+    """Text is a file's bytes in base64. It is never a path, since it may come from a request."""
+    if not isinstance(image, str):
         return image
     try:
-        return base64.b64decode("".join(str(image).split()), validate=True)
+        return base64.b64decode("".join(image.split()), validate=True)
     except ValueError:
-        raise InputError("A served model opens no path. Send the image in base64.") from None
+        raise InputError(
+            "Text is never opened as a path. Give the image in base64, or a pathlib.Path."
+        ) from None
 
 
 def _load_pyfunc(data_path: str) -> TableDetector:

@@ -13,7 +13,7 @@ from sweep.final_test import costs_of_skipping, run_final_test
 from sweep.folder.records import count_tested
 from sweep.options import Sweep
 from sweep.outputs.result import Result
-from sweep.outputs.sentences import model_words, setting, verdict_sentence
+from sweep.outputs.sentences import verdict_sentence
 from sweep.scores import Scores
 from sweep.scores.correlations import confounders
 from sweep.trials.results import TrialResult, cells_of
@@ -23,20 +23,18 @@ from sweep.trials.runner import Runner
 def conclude(planned: Result, sweep: Sweep, scored: Sequence[Scores], runner: Runner) -> Result:
     """`planned` holds the finished trials. Test frames are met only once all is chosen."""
     plan, folder, trials = runner.plan, runner.folders.run, planned.trials
-    dataset, preset = plan.dataset, planned.preset
+    dataset, trainer = plan.dataset, plan.trainer
     winner, verdict = choose_winner(cells_of(trials)), judge(plan, trials, runner.matches_of)
 
-    recipe = plan.trial_of(winner.first.identity).training.recipe.as_dict()
-    model = model_words(preset, recipe, dataset.synthetic)
+    model, setting = trainer.words(winner.first.varied)
     leaked, others = planned.dataset.leaked, confounders(planned.measures)
     evidence = Evidence(verdict, trials, dataset, leaked, model, others, planned.survey)
     lowest = min(min(scores.of(dataset.splits["train"])) for scores in scored)
     seconds = _seconds_of_a_training(trials, runner)
-    size, rounds = recipe["image_size"], runner.executor.rounds
-    proposal = propose_next(evidence, sweep, preset, lowest, size, lambda n: seconds * rounds(n))
+    rounds = runner.executor.rounds
+    proposal = propose_next(evidence, sweep, trainer, lowest, lambda n: seconds * rounds(n))
     advice = advise(evidence, *proposal)
     scores = next(scores for scores in scored if scores.measure == advice.measure)
-    words = setting(preset, recipe, winner.first.varied, dataset.synthetic)
 
     best, saved = run_final_test(winner, choose_saved(trials, verdict), runner)
     return structs.replace(
@@ -44,9 +42,10 @@ def conclude(planned: Result, sweep: Sweep, scored: Sequence[Scores], runner: Ru
         advice=advice,
         best=best,
         saved=saved,
-        best_recipe=recipe,
-        verdict=structs.replace(verdict, sentence=verdict_sentence(verdict, words)),
+        best_recipe=plan.trial_of(best.identity).training.settings,
+        verdict=structs.replace(verdict, sentence=verdict_sentence(verdict, setting)),
         skipping=costs_of_skipping(saved, scores, plan, folder),
+        warnings=runner.records_of(winner.first).history().warnings,
         tested_models=count_tested(folder.store),
     )
 

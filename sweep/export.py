@@ -24,11 +24,6 @@ if TYPE_CHECKING:
 Format = Literal["coco", "yolo", "voc"]
 Cut = float | Literal["winner"] | None
 _STAGING, _MOVING = ".blursweep-partial", ".blursweep-moving"
-_HOW = {
-    "whole": "with no cut",
-    "augmented": "for a trainer that adds motion blur at random",
-    "restored": "with the restored frames",
-}
 
 
 def export_dataset(
@@ -45,6 +40,7 @@ def export_dataset(
     from detector.data.writers import write_dataset
     from sweep.folder.claims import read_marker
     from sweep.outputs.finished import open_finished
+    from sweep.remedies import REMEDIES
 
     check_value("format", format, Format)
     check_value("bt", bt, Cut)
@@ -77,7 +73,8 @@ def export_dataset(
                 row([path_cell(frame.name), finished.scored[arm.measure].by_name[frame.name]])
     synthetic, dropped = " (synthetic data)" if dataset.synthetic else "", len(train) - len(kept)
     outcome = f"drops the {dropped:,} in dropped.csv" if dropped else "drops none"
-    how = _HOW.get(arm.kind) or f"at {arm.label}"
+    how = "with no cut" if arm.kind == "whole" else f"at {arm.label}"
+    how = f"for training {REMEDIES[arm.kind].trained}" if arm.kind in REMEDIES else how
     say(
         f"Wrote {to}{synthetic} {how}, {why}. "
         f"It keeps {counted(len(kept), 'training image')}, and {outcome}."
@@ -121,7 +118,7 @@ def _originals(finished: "Finished", source: Path, kind: str) -> "Originals | No
     from detector.data.writers.originals import read_originals
 
     summary, dataset = finished.result.dataset, finished.dataset
-    if kind == "restored" and "turned_boxes" in summary.problem_counts:
+    if kind in finished.remedy_frames and "turned_boxes" in summary.problem_counts:
         return None  # they fit the frames as the camera stored them
     was = Path(summary.root)
     moved = dataset.root / source.relative_to(was) if source.is_relative_to(was) else source

@@ -5,9 +5,9 @@ from itertools import compress
 import numpy as np
 from msgspec import Struct
 
-from blur.measures import LAPLACIAN
 from blur.support.errors import WorkError
-from detector.data.dataset import Dataset, Frames, most_boxes
+from blur.support.run_folders import MODEL
+from detector.data.dataset import Dataset, Frames
 from detector.metrics.coco import Metrics
 from detector.metrics.matches import Matches
 from detector.metrics.presence import (
@@ -17,15 +17,15 @@ from detector.metrics.presence import (
     figures_at,
     measurable_level,
 )
-from detector.serve.model_folder import ModelConfig, model_files
 from sweep.choice.advice import Advice
-from sweep.folder import MODEL, WINNER, Files, RunFolder
+from sweep.folder import WINNER, Files, RunFolder
 from sweep.folder.records import Records
 from sweep.plan import Identity, Plan
-from sweep.plan.recipes import Varied
+from sweep.plan.trainer import Varied
 from sweep.scores import Scores
 from sweep.trials.results import Cell, Threshold
 from sweep.trials.runner import Runner
+from sweep.trials.trainer import Trainer, Usage
 
 
 class Presence(Struct, frozen=True):
@@ -80,6 +80,8 @@ def _tested(cell: Cell, folder: str, runner: Runner) -> TestedModel:
     first, records = cell.first, runner.records_of(cell.first)
     dataset = runner.plan.trial_of(first.identity).arm.dataset
     has_test = "test" in dataset.splits
+    if own := runner.trainer.own_model_folder(records):
+        runner.folders.storage.copy_to(runner.folders.run, folder := own)
     return TestedModel(
         bt=first.bt,
         seed=first.seed,
@@ -101,7 +103,7 @@ def costs_of_skipping(
     saved: TestedModel, scores: Scores, plan: Plan, folder: RunFolder
 ) -> list[Skipping]:
     """Empty unless the model will meet new frames that have such scores."""
-    if saved.arm == "restored" or not scores.of_new_frames:
+    if saved.arm in plan.remedy_frames or not scores.of_new_frames:
         return []
     matches = folder.records(saved.training, plan.dataset).matches("val")
     thresholds = {0, *(t.arm.bt for t in plan.trials if t.arm.measure == scores.measure)}
@@ -120,26 +122,20 @@ def model_of(
     advice: Advice,
     scores: Scores,
     plan: Plan,
+    trainer: Trainer,
     folder: RunFolder,
     score_size: int | None,
 ) -> Files:
     """`scores` are those of the advice's measure."""
-    dataset, training = plan.dataset, plan.trial_of(tested.identity).training
-    sides = sorted(max(frame.width, frame.height) for frame in dataset.splits["train"])
-    config = ModelConfig(
-        architecture=training.recipe.architecture,
-        classes=dataset.trained_classes,
-        category_ids={name: dataset.category_ids[name] for name in dataset.trained_classes},
+    trial = plan.trial_of(tested.identity)
+    usage = Usage(
+        confidence=tested.presence.confidence,
+        measure=scores.of_new_frames,
         blur_threshold=advice.bt if scores.of_new_frames else 0,
         score_size=score_size,
-        confidence=tested.presence.confidence,
-        synthetic=dataset.synthetic,
-        measure=scores.of_new_frames or LAPLACIAN,
-        restored=tested.arm == "restored",
-        most_boxes=max(map(most_boxes, dataset.splits.values())),
-        longer_sides=(sides[len(sides) // 20], sides[-1 - len(sides) // 20]),
+        expects_restored=tested.arm in plan.remedy_frames,
     )
-    files = model_files(config, folder.records(tested.training, dataset).weights())
+    files = trainer.model_files(trial.training, plan.dataset, folder.records_of(trial), usage)
     return {f"{tested.model}/{name}": data for name, data in files.items()}
 
 

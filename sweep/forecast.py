@@ -11,16 +11,18 @@ from sweep.choice.rounds import next_round
 from sweep.folder import RunFolder
 from sweep.folder.records import Records
 from sweep.plan import Plan, Trial, distinct
-from sweep.plan.cost import Work, estimate_cost
 from sweep.trials.clock import Clock
 from sweep.trials.job import Executor
 from sweep.trials.results import TrialResult, trial_result
+from sweep.trials.trainer import Trainer, Work
 
 # A candidate that is still to be screened may yet lead, and then needs all of its fresh seeds.
 _LEADING = Metrics(ap=math.inf, ap50=math.inf, ap75=math.inf, per_class={})
 
 
-def forecast(plan: Plan, folders: Sequence[RunFolder], executor: Executor) -> Clock:
+def forecast(
+    plan: Plan, trainer: Trainer, folders: Sequence[RunFolder], executor: Executor
+) -> Clock:
     """Of the rounds that are sure to come. A later one depends on the results of those."""
 
     def records(trial: Trial) -> Records:
@@ -45,7 +47,4 @@ def forecast(plan: Plan, folders: Sequence[RunFolder], executor: Executor) -> Cl
             for trial in trials:
                 val = _LEADING if trial.key in undone else records(trial).metrics("val")
                 results.append(trial_result(trial, training=trial.key, val=val))
-    has_work = any(work.steps for works in rounds for work in works)
-    paces = executor.paces(plan.dataset) if has_work else None
-    pace_of = paces.of if paces else lambda training: None
-    return Clock(estimate_cost(rounds, plan.dataset, pace_of, executor.rounds), paces)
+    return Clock(*trainer.estimate(rounds, plan.dataset, executor))

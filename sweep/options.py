@@ -1,6 +1,7 @@
 """All that a user can say about a sweep. The fields are the command's flags."""
 
 import os
+import re
 import shlex
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
@@ -115,6 +116,8 @@ class Sweep:
     """Also try keeping every frame, and training with random motion blur."""
     restored: Annotated[Path | str | None, arg(metavar="DIR")] = None
     """Also try the same frames as a deblurrer or a denoiser has restored them."""
+    trainer: Annotated[str | None, arg(metavar="COMMAND")] = None
+    """Your own detector, as in 'python train.py {data} {frames} {seed} {out}'."""
     out: Annotated[Path | str | None, arg(metavar="DIR")] = None
     """The run folder. Default: under runs/, named from the dataset and the recipe."""
     preset: Preset | None = None
@@ -166,7 +169,7 @@ class Sweep:
         path = self.data or os.environ.get("SWEEP_DATA")
         return Path(path).expanduser() if path else None
 
-    def command(self, preset: Preset, program: str = "python -m sweep.run") -> str:
+    def command(self, preset: Preset | None, program: str = "python -m sweep.run") -> str:
         """The command line that asks for this sweep, leaning on no default of this machine's."""
         pinned = replace(
             self, data=self.data_path, preset=preset, dry_run=False, sheet=None, json=False
@@ -188,7 +191,6 @@ def _arguments(options: Any, defaults: Any) -> list[str]:
     return words
 
 
-def without_secrets(uri: str) -> str:
-    """A URI without its user and password, fit to print and to store."""
-    scheme, separator, rest = uri.partition("://")
-    return scheme + separator + rest.rpartition("@")[2] if separator and scheme != "sqlite" else uri
+def without_secrets(text: str) -> str:
+    """Without the user and password of any URI in it, fit to print and to store."""
+    return re.sub(r"(?<=://)(?<!sqlite://)\S*@", "", text)

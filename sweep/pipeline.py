@@ -5,19 +5,19 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from blur.support.console import printable
 from blur.support.errors import WorkError
+from blur.support.run_folders import MODEL
 from blur.support.stored import to_json
 from detector.data.loading import check_dataset
 from detector.data.synthetic import demo_dataset
-from detector.train.number_types import choose_number_type
 from sweep.choice.rounds import run_rounds
 from sweep.conclusion import conclude
-from sweep.folder import MODEL, REPORT
+from sweep.folder import REPORT
 from sweep.folder.claims import claim
 from sweep.forecast import forecast
 from sweep.options import Sweep
@@ -27,9 +27,9 @@ from sweep.plan import make_plan
 from sweep.plan.arms import make_arms, whole_arm
 from sweep.plan.grid import parse_grid
 from sweep.plan.keys import folder_for
-from sweep.plan.recipes import check_recipe_flags, make_recipes
 from sweep.remedies import remedy_arms
 from sweep.scores import SURVEYED, check_measures, score_frames
+from sweep.trainers import check_trainer_flags, make_trainer
 from sweep.trials.job import Executor
 from sweep.trials.ray.executor import RayExecutor
 from sweep.trials.results import TrialResult
@@ -44,7 +44,9 @@ class Run:
 
     @property
     def model(self) -> Path:
-        return self.folder / MODEL
+        """The saved model's folder, which is a trainer's `{out}` if it is your own."""
+        saved = self.result["saved"]
+        return self.folder / (saved["model"] if saved else MODEL)
 
     @property
     def report(self) -> Path:
@@ -66,7 +68,7 @@ class TrialsFailed(WorkError):
 def run_sweep(sweep: Sweep, executor: Executor | None = None) -> Run:
     """Run a sweep, or the part of it that its run folder does not hold yet."""
     grid = parse_grid(sweep.grid)
-    check_recipe_flags(sweep)
+    check_trainer_flags(sweep)
     check_measures(sweep.measure, in_percent=grid.in_percent)
     with ExitStack() as stack:
         executor = executor or RayExecutor(sweep.compute, is_dry_run=sweep.dry_run)
@@ -79,12 +81,11 @@ def run_sweep(sweep: Sweep, executor: Executor | None = None) -> Run:
         # PLAN
         arms = make_arms(dataset, scores, grid, control=sweep.control)
         arms += remedy_arms(whole_arm(dataset, scores[0].measure), sweep)
-        recipes = make_recipes(sweep, dataset.splits["train"], executor.have_gpus)
-        number_type = cache(partial(choose_number_type, on_gpu=executor.have_gpus()))
-        plan = make_plan(dataset, arms, recipes, sweep, number_type)
-        out = folder_for(sweep, checked.path, recipes)
+        trainer = make_trainer(sweep, dataset, arms, executor.have_gpus)
+        plan = make_plan(dataset, arms, trainer, sweep)
+        out = folder_for(sweep, checked.path, trainer)
         folders = stack.enter_context(claim(out, sweep, checked, plan))
-        clock = forecast(plan, folders, executor)
+        clock = forecast(plan, trainer, folders, executor)
         planned = planned_result(sweep, checked, scores, plan, clock.estimate)
         _show(sweep, describe_plan(plan, scores, planned))
         if sweep.sheet:
@@ -96,8 +97,8 @@ def run_sweep(sweep: Sweep, executor: Executor | None = None) -> Run:
         from sweep.publishing import Publisher  # with MLflow, which a dry run need not load
 
         # TRIALS: every arm, and then rounds of fresh seeds for the finalists
-        outputs = stack.enter_context(Publisher(sweep, scores, plan, folders))
-        runner = Runner(plan, folders, executor, clock, outputs.tracker.update)
+        outputs = stack.enter_context(Publisher(sweep, scores, plan, trainer, folders))
+        runner = Runner(plan, trainer, folders, executor, clock, outputs.tracker.update)
         train = partial(runner.train, early_stop=sweep.early_stop)
         result = outputs.with_trials(planned, run_rounds(plan, train, runner.matches_of))
         if any(trial.error for trial in result.trials):

@@ -36,11 +36,7 @@ class Matches:
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Matches":
-        arrays = dict(np.load(io.BytesIO(data)))
-        if (counts := arrays.pop("boxes", None)) is not None:  # format 1: by frame and class
-            places = np.repeat(counts.nonzero(), counts[counts > 0], axis=1)
-            arrays["box_frames"], arrays["box_classes"] = places
-        return cls(**arrays)
+        return cls(**np.load(io.BytesIO(data)))
 
     def only_in(self, looked_at: NDArray[np.bool_]) -> "Matches":
         """As if the other frames had been skipped, and so all of their boxes missed."""

@@ -7,13 +7,22 @@ from blur.support.errors import InputError
 from detector.recipe import Device
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only torch's own allocator has a type for it. CUDA's, cuBLAS's and a CPU's have words."""
+    words = "out of memory", "allocate memory", "_ALLOC_FAILED"
+    is_typed = isinstance(error, MemoryError | torch.OutOfMemoryError)
+    return is_typed or (
+        isinstance(error, RuntimeError | OSError) and any(w in str(error) for w in words)
+    )
+
+
 def gpu_trouble() -> str:
     """torch's own words if one small operation fails, and otherwise nothing."""
     try:
         (torch.ones(1, device="cuda") + 1).item()
-    except torch.OutOfMemoryError:
-        raise
     except (RuntimeError, AssertionError) as error:  # the second, from a build without CUDA
+        if is_out_of_memory(error):
+            raise
         return str(error).strip().partition("\n")[0].rstrip(".")
     return ""
 

@@ -11,8 +11,8 @@ from blur.support.console import say
 from blur.support.parallel import map_ahead
 from blur.support.values import grouped
 from detector.data.dataset import Frame, most_boxes
+from detector.detection import CocoResult, Detection
 from detector.model.batch import Batch, Pixels, Sample, canvas_for, collate
-from detector.model.detection import CocoResult, Detection
 from detector.model.network import Network
 from detector.model.trusting import adopt_kernels
 

@@ -13,16 +13,17 @@ from blur.images import Pixels, UnreadableImage, resize
 from blur.measures import frame_score
 from blur.support.errors import InputError
 from blur.support.parallel import map_ahead, usable_cores
+from blur.support.run_folders import WEIGHTS_FILE, model_in
 from blur.support.values import check_value
 from detector.data.dataset import Frame
+from detector.detection import CocoResult, Detection
 from detector.model.build import build_model
-from detector.model.detection import CocoResult, Detection
 from detector.model.devices import choose_device
 from detector.model.inference import Resized, detect_each, detect_frames
 from detector.model.network import Network
 from detector.recipe import Architecture, Device
 from detector.serve.inputs import Channels, Image, detached, pixels_of
-from detector.serve.model_folder import WEIGHTS_FILE, find_model, read_config
+from detector.serve.model_folder import read_config
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,7 +87,7 @@ class Detector:
         confidence: float | None = None,
     ) -> None:
         check_value("device", device, Device)
-        folder = find_model(Path(folder))
+        folder = model_in(Path(folder))
         config = read_config(folder)
         if confidence is not None:
             check_value("confidence", confidence, float)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from PIL import Image, ImageDraw, ImageFont
 
 from blur.images import Pixels
-from detector.model.detection import Detection
+from detector.detection import Detection
 
 # Mostly Okabe and Ito's colours, and all light enough to carry black text.
 _COLOURS = ("#56b4e9", "#e69f00", "#2fd0a2", "#f0e442", "#cc79a7", "#ff7f3f")

@@ -4,13 +4,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from blur.measures import LAPLACIAN, Measure
+from blur.support.run_folders import CONFIG_FILE, WEIGHTS_FILE
 from blur.support.stored import from_json, reading, to_json
 from detector.model.arguments import torchvision_arguments
 from detector.recipe import Architecture
 
 FORMAT = 2
-CONFIG_FILE = "config.json"
-WEIGHTS_FILE = "model.safetensors"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,11 +46,6 @@ def model_files(config: ModelConfig, weights: bytes) -> dict[str, bytes]:
     arguments = torchvision_arguments(config.architecture, len(config.classes))
     document = {"format": FORMAT, **asdict(config), "torchvision": arguments}
     return {WEIGHTS_FILE: weights, CONFIG_FILE: to_json(document, indent=2)}
-
-
-def find_model(folder: Path) -> Path:
-    """The run folder will do."""
-    return folder / "model" if (folder / "model").is_dir() else folder
 
 
 def read_config(folder: Path) -> ModelConfig:

@@ -11,6 +11,7 @@ import torch
 
 from blur.support.errors import WorkError
 from detector.data.dataset import Dataset, Frame
+from detector.history import Checkpoint, History
 from detector.metrics.coco import evaluate
 from detector.model.batch import Pixels
 from detector.model.inference import detect_frames
@@ -18,7 +19,7 @@ from detector.train.batches import busy_canvases, training_batches
 from detector.train.cache import ArrayCache
 from detector.train.frozen import FrozenStages
 from detector.train.trainer import Trainer
-from detector.train.training import Checkpoint, History, Training, validation_steps
+from detector.train.training import Training, validation_steps
 
 # Under five minutes, with room for one slow step.
 _SECONDS_BETWEEN_CHECKPOINTS = 240
@@ -96,7 +97,7 @@ def fit(
             metrics = evaluate(frames, ids, found).metrics
             history, ap = history.after_validation(validate_on, metrics), metrics["ap"]
         read_at = time.monotonic()
-        history = replace(history, seconds=read_at - began, doubts=trainer.doubts)
+        history = replace(history, seconds=read_at - began, warnings=trainer.doubts)
         if is_due and step < steps:
             checkpoint, saved_at = partial(_packed, history, trainer.snapshot()), read_at
         on_progress(Progress(history, ap, checkpoint))

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from blur.support.console import counted, say
 from blur.support.errors import InputError
 from blur.support.files import digest_of
+from blur.support.run_folders import WEIGHTS_FILE, model_in
 from detector.data.dataset import Dataset, Frame
 from detector.recipe import Architecture
 from detector.train.downloads import coco_weights, imagenet_weights
@@ -67,7 +68,7 @@ def parse_weights(path: str, data: bytes) -> dict[str, "Tensor"]:
     import torch
     from safetensors.torch import load
 
-    found: dict[str, Any]
+    found: Any
     try:
         if path.endswith(".safetensors"):
             found = load(data)
@@ -111,7 +112,7 @@ def refuse_if_held_out_was_seen(start: WeightsFile, dataset: Dataset) -> None:
 
 def _file_of(weights: str) -> Path:
     path = Path(os.path.abspath(os.path.expanduser(weights)))
-    for file in (path, path / "model.safetensors", path / "model/model.safetensors"):
+    for file in (path, model_in(path) / WEIGHTS_FILE):
         if file.is_file():
             return file
     raise InputError(
@@ -132,13 +133,9 @@ def _modernised(found: dict[str, "Tensor"]) -> dict[str, "Tensor"]:
 
 
 def _trained_on(path: Path, data: bytes) -> list[str]:
-    """From the file's own metadata, or else from the run folder around it."""
     with suppress(ValueError, KeyError):
         header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
         return header["__metadata__"][_TRAINED_ON].split()
-    with suppress(OSError, ValueError, KeyError):
-        document = json.loads((path.parent.parent / "annotations/train.json").read_bytes())
-        return [image["digest"][:_DIGITS] for image in document["images"]]
     say(f"{path} does not tell what it has trained on. Be sure that it is no held-out frame.")
     return []
 

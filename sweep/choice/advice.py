@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from statistics import fmean
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -14,10 +14,10 @@ from sweep.choice.held_out import LEAST_BOXES, LEAST_UNITS
 from sweep.choice.judging import LEAST_AP
 from sweep.choice.verdict import Lack, Verdict
 from sweep.choice.winner import winning_cells
+from sweep.remedies import REMEDIES
 from sweep.scores.survey import Surveyed
 from sweep.trials.results import Cell, Threshold, TrialResult
 
-Action = Literal["drop", "augment", "restore", "keep_all", "undecided"]
 # Below this share of the validation frames, neighbours in training are only where a video was cut.
 _WORRYING_LEAK = 0.1
 WHY_UNTESTED: dict[Lack, str] = {
@@ -25,6 +25,7 @@ WHY_UNTESTED: dict[Lack, str] = {
     "filtering": "no threshold in the grid drops a frame",
     "finished": "every candidate was stopped early",
     "seeds": "one training at each threshold cannot tell a gain from chance",
+    "randomness": "two seeds gave the very same detections, so the trainer ignores its seed",
     "validation": f"the held-out frames show fewer than {LEAST_UNITS} separate scenes or groups",
     "boxes": f"the held-out frames hold fewer than {LEAST_BOXES} boxes",
     "learning": f"the detectors learnt next to nothing (below {LEAST_AP} of 100 points)",
@@ -41,7 +42,8 @@ class Outlook(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Advice(Struct, frozen=True):
-    action: Action
+    action: str
+    """`drop`, `keep_all`, `undecided`, or that of a remedy."""
     measure: str
     bt: Threshold
     """The cut, if the action is `drop`, and otherwise 0."""
@@ -72,7 +74,7 @@ class Evidence(NamedTuple):
 
 
 class _Change(NamedTuple):
-    action: Action
+    action: str
     order: str
     name: str
     phrase: str
@@ -80,7 +82,7 @@ class _Change(NamedTuple):
 
 def advise(evidence: Evidence, command: str | None, outlook: Outlook | None) -> Advice:
     verdict = evidence.verdict
-    action: Action = "undecided" if verdict.lacks else "keep_all"
+    action = "undecided" if verdict.lacks else "keep_all"
     bt: Threshold = 0
     if verdict.finding == "helps":
         action, bt = _leaders_change(evidence).action, verdict.bt or 0
@@ -164,13 +166,9 @@ def _points(size: float) -> str:
 def _leaders_change(evidence: Evidence) -> _Change:
     leader = evidence.verdict.leader
     trial = next(t for t in evidence.trials if t.identity.in_any_recipe == leader)
-    if trial.arm == "augmented":
-        trails = f"with trails of up to {trial.shake:.1%} of a frame's shorter side"
-        order = f"Keep all of your frames, and blur half of them at random while training, {trails}"
-        return _Change("augment", order, "random blur", "blurring frames at random while training")
-    if trial.arm == "restored":
-        order = "Restore all of your frames with the tool that you tried, and every new frame too"
-        return _Change("restore", order, "restoring", "using the restored frames")
+    if remedy := REMEDIES.get(trial.arm):
+        order = remedy.order.format(shake=trial.shake, root="")
+        return _Change(remedy.action, order, remedy.name, f"training {remedy.trained}")
     full = len(evidence.dataset.splits["train"])
     count = f"{full - trial.train_images:,} of {full:,} training frames"
     if trial.measure == BRIGHTNESS:

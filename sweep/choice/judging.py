@@ -62,6 +62,8 @@ def judge(plan: Plan, trials: Sequence[TrialResult], matches_of: MatchesOf) -> V
     intervals = Intervals(Gains(held_out, matches_of), cells, baseline, leader)
     if max(leader.mean, baseline.mean, intervals.baseline_ap) < LEAST_AP:
         return replace(verdict, lacks="learning")
+    if any(map(_ignores_its_seed, (baseline, leader))):
+        return replace(verdict, lacks="randomness")
 
     gain, low, high = intervals.of(leader, baseline)
     frames = held_out.frames if intervals.uses_folds else held_out.val.frames
@@ -87,6 +89,11 @@ def judge(plan: Plan, trials: Sequence[TrialResult], matches_of: MatchesOf) -> V
             (c.bt, c.gain, c.low, c.high) for c in candidates if (c.arm, c.measure) == first_measure
         ],
     )
+
+
+def _ignores_its_seed(cell: Cell) -> bool:
+    digests = [trial.predictions_digest for trial in cell.trials if trial.predictions_digest]
+    return len(set(digests)) < len(digests)
 
 
 def _mean_ap(cell: Cell) -> float:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from blur.measures import MOTION
 from blur.support.console import counted, duration
-from detector.recipe import PRESETS, Preset
 from sweep.choice.advice import Evidence, Outlook
 from sweep.options import SHARES, Sweep
 from sweep.plan.grid import parse_grid
+from sweep.plan.trainer import TrainingPlanner
 from sweep.trials.results import cells_of, distinct_cells
 
 
@@ -28,29 +28,30 @@ class _Proposal(NamedTuple):
 def propose_next(
     evidence: Evidence,
     sweep: Sweep,
-    preset: Preset,
+    trainer: TrainingPlanner,
     lowest_score: float,
-    image_size: int,
     seconds_for: Callable[[int], float],
 ) -> tuple[str | None, Outlook | None]:
     """Its command, and its outlook. `seconds_for` times so many trainings like those so far."""
     verdict = evidence.verdict
     screening = replace(sweep, seeds="auto")
-    proposal = _supply_what_lacks(evidence, screening, preset, lowest_score)
+    proposal = _supply_what_lacks(evidence, screening, trainer.usual_steps, lowest_score)
     if not proposal and not verdict.settled:
         proposal = _repeat_more(evidence, sweep)
     if not proposal and verdict.finding in ("no_clear_effect", "hurts"):
-        proposal = _show_the_blur(evidence, screening, image_size)
+        proposal = _show_the_blur(evidence, screening, trainer.image_size)
     if not proposal:
         hopeless = "More training will not help."
         if verdict.lacks == "learning":
-            hopeless += " Check the labels, and whether --image-size leaves the objects visible."
+            hopeless += " Check the labels, and that the model's input is large enough."
+        elif verdict.lacks == "randomness":
+            hopeless += " Make the trainer use {seed}."
         return None, None if verdict.settled else Outlook(sentence=hopeless)
     finalists = 3 if sweep.control else 2
     trainings = proposal.screened + finalists * (proposal.sweep.fresh_seeds - proposal.repeated)
     seconds = round(seconds_for(trainings) * proposal.length)
     cost = f"up to {counted(trainings, 'more training')}, or about {duration(seconds)}"
-    return proposal.sweep.command(preset, "blursweep run"), Outlook(
+    return proposal.sweep.command(trainer.preset, "blursweep run"), Outlook(
         sentence=f"That takes {cost}, and would {proposal.gives}.",
         trainings=trainings,
         seconds=seconds,
@@ -59,7 +60,7 @@ def propose_next(
 
 
 def _supply_what_lacks(
-    evidence: Evidence, sweep: Sweep, preset: Preset, lowest_score: float
+    evidence: Evidence, sweep: Sweep, usual: int | None, lowest_score: float
 ) -> _Proposal | None:
     cells, lacks = distinct_cells(cells_of(evidence.trials)), evidence.verdict.lacks
     recipes = len({cell.first.identity.varied for cell in cells})
@@ -77,12 +78,14 @@ def _supply_what_lacks(
     if lacks in ("unfiltered", "filtering") and sweep.grid != SHARES:
         shares = replace(sweep, grid=SHARES)
         return _Proposal(shares, screening(SHARES, len(sweep.measure)), "try cuts of every size")
+    if lacks == "randomness":
+        return None
     if lacks == "finished":
         stopped = sum(not cell.aps for cell in cells)
         return _Proposal(replace(sweep, early_stop=False), stopped, "finish every candidate")
     if lacks == "learning":
-        full, steps = len(evidence.dataset.splits["train"]), max(t.steps for t in evidence.trials)
-        if steps >= (usual := PRESETS[preset].steps_for(full, of=full)) or sweep.vary:
+        steps = max(trial.steps for trial in evidence.trials)
+        if not usual or steps >= usual or sweep.vary:
             return None
         # Another recipe, and so another folder.
         longer = replace(sweep, recipe=replace(sweep.recipe, steps=usual, epochs=None), out=None)
@@ -95,8 +98,8 @@ def _supply_what_lacks(
     return None
 
 
-def _show_the_blur(evidence: Evidence, sweep: Sweep, image_size: int) -> _Proposal | None:
-    if not (size := evidence.survey and evidence.survey.image_size) or sweep.vary:
+def _show_the_blur(evidence: Evidence, sweep: Sweep, image_size: int | None) -> _Proposal | None:
+    if not (size := evidence.survey and evidence.survey.image_size) or not image_size or sweep.vary:
         return None
     larger = replace(sweep, recipe=replace(sweep.recipe, image_size=size), out=None)
     screened, gives = len(distinct_cells(cells_of(evidence.trials))), "let the model see the blur"
@@ -112,6 +115,6 @@ def _repeat_more(evidence: Evidence, sweep: Sweep) -> _Proposal | None:
         gives = f"narrow the interval from ±{now:.1f} to about ±{half_width:.1f} points"
         done = verdict.repeats if verdict.screened else 0
         return _Proposal(replace(screening, fresh_seeds=repeats), 0, gives, half_width, done)
-    if sweep.seeds != "auto" and verdict.lacks not in ("learning", "filtering"):
+    if sweep.seeds != "auto" and verdict.lacks not in ("learning", "filtering", "randomness"):
         return _Proposal(screening, 0, "test the leader with fresh seeds")
     return None

@@ -8,7 +8,9 @@ from sweep.plan import Identity
 from sweep.trials.results import Threshold
 
 Finding = Literal["helps", "hurts", "no_clear_effect", "untested"]
-Lack = Literal["seeds", "unfiltered", "filtering", "finished", "validation", "boxes", "learning"]
+Lack = Literal[
+    "seeds", "randomness", "unfiltered", "filtering", "finished", "validation", "boxes", "learning"
+]
 
 
 class Gain(Struct, frozen=True):

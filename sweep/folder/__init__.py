@@ -1,9 +1,9 @@
 """The one owner of a run's files and their names, on a disk or in S3."""
 
 import json
-import re
+import posixpath
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,20 +11,18 @@ from typing import Any
 
 from blur.support.console import say
 from blur.support.files import digest_of, fingerprint
+from blur.support.run_folders import CONFIG_FILE, MODEL, RUN_MARKER, TRIALS, WEIGHTS_FILE
 from blur.support.stored import from_json, reading, to_json
 from detector.data.coco_form import annotation_files, read_annotations
 from detector.data.dataset import SPLITS, Dataset, Frames
-from detector.data.readers import RUN_MARKER
-from detector.serve.model_folder import CONFIG_FILE, WEIGHTS_FILE
-from sweep.folder.records import TRIALS, Records
+from sweep.folder.records import Records
 from sweep.folder.store import Store
 from sweep.plan import Plan, Trial
 from sweep.plan.folds import ScoredFrames
 from sweep.scores import Scores
 
 FORMAT = 3
-RESULT, REPORT, MODEL, DATABASE = "result.json", "report.html", "model", "mlflow.db"
-WINNER = "winner"
+RESULT, REPORT, WINNER, DATABASE = "result.json", "report.html", "winner", "mlflow.db"
 _FAILED, _ANNOTATIONS, _SELECTIONS, _EARLIER = "failed.json", "annotations", "selections", "earlier"
 OWN_NAMES = {
     **dict.fromkeys(
@@ -33,13 +31,8 @@ OWN_NAMES = {
     WINNER: 3,
 }
 """Each with the format from which on a run folder owns it."""
-_RESTORED, _SCORES = f"{_ANNOTATIONS}/restored", f"{_ANNOTATIONS}/scores.json"
+_SCORES = f"{_ANNOTATIONS}/scores.json"
 _MODEL_FILES = [f"{model}/{n}" for model in (MODEL, WINNER) for n in (WEIGHTS_FILE, CONFIG_FILE)]
-# In the order of writing: whoever finds a result finds all that belongs to it.
-_OUTPUTS = [
-    *(f"{folder}/{split}.json" for folder in (_ANNOTATIONS, _RESTORED) for split in SPLITS),
-    *(_SCORES, *_MODEL_FILES, REPORT, RESULT),
-]
 AGAIN = "Give a finished run's folder, or run the sweep's command again."
 
 Files = Mapping[str, bytes]
@@ -65,11 +58,19 @@ class RunFolder:
     def path(self) -> Path:
         return Path(str(self.store))
 
-    def records(self, key: str, dataset: Dataset, scored: ScoredFrames | None = None) -> Records:
-        return Records(self.store, key, dataset, scored)
+    def with_earlier(self) -> list["RunFolder"]:
+        names = {name.partition("/")[0] for name in self.store.names(_EARLIER, deep=True)}
+        earlier = (self.store.under(f"{_EARLIER}/{name}") for name in sorted(names))
+        return [RunFolder(self.store, outputs) for outputs in (self.store, *earlier)]
+
+    def records(
+        self, key: str, dataset: Dataset, scored: ScoredFrames | None = None, output_file: str = ""
+    ) -> Records:
+        """Its figures can be read without the `output_file`."""
+        return Records(self.store, key, dataset, scored, output_file)
 
     def records_of(self, trial: Trial) -> Records:
-        return self.records(trial.key, trial.arm.dataset, trial.scored)
+        return self.records(trial.key, trial.arm.dataset, trial.scored, trial.training.output_file)
 
     def save_selection(self, frames: Frames) -> str:
         """Store which frames an arm trains on, and return the file's name."""
@@ -92,10 +93,14 @@ class RunFolder:
         """Empty if there is none that can be read."""
         return _parsed(self.outputs.read(RESULT) if self.outputs.has(RESULT) else b"")
 
-    def annotations(
-        self, fingerprints: Mapping[str, str], root: Path, *, restored: bool = False
-    ) -> Dataset:
-        folder = self.outputs.under(_RESTORED if restored else _ANNOTATIONS)
+    def result_name(self) -> str:
+        """The same for each copy of one result."""
+        return fingerprint(
+            [self.last_result().get(key) for key in ("trials", "verdict", "dataset")]
+        )
+
+    def annotations(self, fingerprints: Mapping[str, str], root: Path, remedy: str = "") -> Dataset:
+        folder = self.outputs.under(f"{_ANNOTATIONS}/{remedy}")
         with reading(folder, AGAIN):
             documents = {split: json.loads(folder.read(f"{split}.json")) for split in fingerprints}
             dataset = read_annotations(documents, root)
@@ -110,13 +115,17 @@ class RunFolder:
 
     def save(self, files: Files) -> None:
         """Put a sweep's `output_files` in place, without losing those of an earlier one."""
-        old = {name: self.store.read(name) for name in _OUTPUTS if self.store.has(name)}
+        remedies = {name.rpartition("/")[0] for name in self.store.names(_ANNOTATIONS, deep=True)}
+        names = _output_names(
+            remedies | {name.split("/")[1] for name in files if name.count("/") > 1}
+        )
+        old = {name: self.store.read(name) for name in names if self.store.has(name)}
         finding, old_finding = _finding(files), _finding(old)
         if old_finding and not finding and RESULT in old:
             self.store.write(_FAILED, files[RESULT])
             say(f"The last good result stays in {self.store}. This sweep's is in {_FAILED} there.")
             return
-        changed = {n: files[n] for n in _OUTPUTS if n in files and files[n] != old.get(n)}
+        changed = {n: files[n] for n in names if n in files and files[n] != old.get(n)}
         with self.store.writing_together(changed):
             if old_finding and old_finding != finding:
                 kept = self.store.under(f"{_EARLIER}/{old_finding}")
@@ -129,23 +138,14 @@ class RunFolder:
             for name in (_FAILED, *(old.keys() - files.keys() - still_true)):
                 self.store.delete(name)
 
-    def copy_selections_to(self, other: "RunFolder") -> None:
-        for name in self.store.names(_SELECTIONS):
-            other.store.write(f"{_SELECTIONS}/{name}", self.store.read(f"{_SELECTIONS}/{name}"))
+    def copy_to(self, other: "RunFolder", folder: str = _SELECTIONS) -> None:
+        self.store.under(folder).copy_missing_to(other.store.under(folder))
 
     def save_report(self, page: str, *, pictures: bool) -> None:
         """Also remember whether it may show frames."""
         if (result := self.last_result()).get("pictures", pictures) != pictures:
             self.outputs.write(RESULT, to_json(result | {"pictures": pictures}, indent=2))
         self.outputs.write(REPORT, page.encode())
-
-    def remove_pictures(self) -> None:
-        """From its report, and from those of its earlier results."""
-        earlier = {name.partition("/")[0] for name in self.store.names(_EARLIER, deep=True)}
-        for outputs in (self.store, *(self.store.under(f"{_EARLIER}/{name}") for name in earlier)):
-            if outputs.has(REPORT):
-                page = without_pictures(outputs.read(REPORT).decode(errors="replace"))
-                RunFolder(self.store, outputs).save_report(page, pictures=False)
 
     @contextmanager
     def probe(self) -> Iterator[str]:
@@ -164,17 +164,17 @@ class RunFolder:
 def output_files(result: bytes, plan: Plan, scored: Sequence[Scores]) -> dict[str, bytes]:
     """All but the models and the report."""
     files = {RESULT: result, _SCORES: to_json(scored)}
-    for folder, dataset in ((_ANNOTATIONS, plan.dataset), (_RESTORED, plan.restored)):
-        if dataset:
-            files |= {f"{folder}/{name}": data for name, data in annotation_files(dataset).items()}
+    for remedy, dataset in ({"": plan.dataset} | plan.remedy_frames).items():
+        for name, data in annotation_files(dataset).items():
+            files[posixpath.join(_ANNOTATIONS, remedy, name)] = data
     return files
 
 
-def without_pictures(page: str) -> str:
-    note = '<p class="note">Pictures are left out of this copy.</p>'
-    is_marked = "<!--pictures-->" in page  # the reports of format 1 are not
-    pictures = "<!--pictures-->.*?<!--/pictures-->" if is_marked else "<div><h4>.*?</div></div>"
-    return re.sub(pictures, note, page, flags=re.DOTALL)
+def _output_names(remedies: Iterable[str]) -> list[str]:
+    """In the order of writing: whoever finds a result finds all that belongs to it."""
+    folders = (posixpath.join(_ANNOTATIONS, remedy) for remedy in sorted({"", *remedies}))
+    splits = (f"{folder.rstrip('/')}/{split}.json" for folder in folders for split in SPLITS)
+    return [*splits, _SCORES, *_MODEL_FILES, REPORT, RESULT]
 
 
 def _finding(files: Files) -> str | None:

@@ -14,16 +14,13 @@ from msgspec.structs import replace
 from blur.support.console import say
 from blur.support.errors import InputError
 from blur.support.files import fingerprint
+from blur.support.run_folders import RUN_MARKER, TRIALS
 from blur.support.stored import Damaged, from_json, reading, to_json
 from detector.data.loading import Checked
-from detector.data.readers import RUN_MARKER
-from detector.recipe import TRAINING_VERSION
 from sweep.folder import FORMAT, OWN_NAMES, RunFolder
-from sweep.folder.records import TRIALS
 from sweep.folder.store import Store
 from sweep.options import Sweep, without_secrets
 from sweep.plan import Plan
-from sweep.plan.keys import recipe_identity
 
 # At another path, a dataset is the same one if it still holds most of a sample of its images.
 _SAMPLE, _SAME_SHARE = 200, 0.75
@@ -38,7 +35,7 @@ class Marker(Struct, frozen=True, kw_only=True):
     data: str
     sample: list[str]
     recipe: dict[str, Any]
-    training_version: int = 2
+    training_version: int = 0
     number_types: list[str] = []
     plan: str = ""
     path: str = ""
@@ -96,15 +93,15 @@ def claim(path: Path, sweep: Sweep, checked: Checked, plan: Plan) -> Iterator[Fo
 
 
 def _next_marker(folder: RunFolder, checked: Checked, plan: Plan) -> Marker:
-    was, path = _own_marker(folder), folder.path
+    was, path, owner = _own_marker(folder), folder.path, plan.trainer.owner
     marker = Marker(
         format=FORMAT,
         id=was.id if was else uuid.uuid4().hex,
         data=os.path.realpath(checked.path),
         sample=sorted(plan.dataset.digests)[:_SAMPLE],
-        recipe=recipe_identity(plan.recipes),
-        training_version=TRAINING_VERSION,
-        number_types=sorted({str(trial.training.number_type) for trial in plan.trials}),
+        recipe=owner.recipe,
+        training_version=owner.version,
+        number_types=owner.number_types,
         plan=fingerprint([plan.dataset.fingerprint, [trial.key for trial in plan.trials]]),
         path=os.path.realpath(path),
         inode=path.stat().st_ino if path.exists() else 0,
@@ -155,13 +152,8 @@ def note_copy(folder: RunFolder, copy: Store) -> None:
         folder.store.write(RUN_MARKER, to_json(noted, indent=2))
 
 
-def remove_pictures_everywhere(folder: RunFolder) -> None:
-    folder.remove_pictures()
-    for copy in marker.copies if (marker := _own_marker(folder)) else ():
-        try:
-            RunFolder.at(copy).remove_pictures()
-        except (OSError, InputError) as error:
-            say(f"warning: the report in {copy.location} may still show frames: {error}")
+def copies_of(folder: RunFolder) -> list[Store]:
+    return marker.copies if (marker := _own_marker(folder)) else []
 
 
 def marker_of(folder: RunFolder) -> Marker:
@@ -175,12 +167,7 @@ def _own_marker(folder: RunFolder) -> Marker | None:
     marker, path = read_marker(folder), folder.path
     if not marker or marker.path == os.path.realpath(path) or marker.inode == path.stat().st_ino:
         return marker
-    copies = []
-    if marker.format == 1:  # which knew neither its own place nor its report's other one
-        database = Path(os.environ.get("MLFLOW_TRACKING_URI", "").removeprefix("sqlite:///"))
-        logged = database.parent / f"mlruns/{folder.last_result().get('mlflow_run_id')}/artifacts"
-        copies = [Store(os.path.abspath(logged))]
-    return replace(marker, id=uuid.uuid4().hex, copies=copies)
+    return replace(marker, id=uuid.uuid4().hex, copies=[])
 
 
 def _holds_this_run(store: Store, ours: Marker, plan: Plan) -> bool:
@@ -194,8 +181,8 @@ def _holds_this_run(store: Store, ours: Marker, plan: Plan) -> bool:
 
 def _why_anew(was: Marker, now: Marker) -> str | None:
     if was.training_version != now.training_version:
-        return "by another version of the training code"
-    if set(was.number_types).isdisjoint(now.number_types):
+        return "by another trainer, or by another version of the training code"
+    if now.number_types and set(was.number_types).isdisjoint(now.number_types):
         return f"in {' and '.join(was.number_types)}, and not in {' or '.join(now.number_types)}"
     if changes := _recipe_changes(was, now):
         return f"by an earlier release, with another recipe ({changes})"

@@ -1,22 +1,25 @@
 """What one training leaves under `trials/`. Each group's JSON file is written last."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, TypeVar
 
+from blur.support.files import digest_of
+from blur.support.run_folders import TRIALS
 from blur.support.stored import Damaged, from_json, reading, to_json
 from detector.data.dataset import Dataset, Split
+from detector.detection import CocoResult
+from detector.history import Checkpoint, History
 from detector.metrics.coco import Evaluation, Metrics
 from detector.metrics.matches import Matches
-from detector.model.detection import CocoResult
-from detector.train.training import Checkpoint, History
 from sweep.folder.store import Store
 from sweep.plan.folds import ScoredFrames
 
 Value = TypeVar("Value")
-TRIALS = "trials"
-_WEIGHTS, _HISTORY, _STOPPED = "model.safetensors", "training.json", "stopped.json"
+_HISTORY, _STOPPED = "training.json", "stopped.json"
 _PREDICTIONS, _MATCHES, _METRICS = _EVALUATION = ".json", ".matches.npz", ".metrics.json"
 # Named like the test's own files, so that the model still counts as tested once they are gone.
 _TESTED_BEFORE = "test-was-run"
@@ -27,16 +30,16 @@ class Records:
     """Evaluations are filed under the split's fingerprint, so new labels never get old figures."""
 
     def __init__(
-        self, run: Store, key: str, dataset: Dataset, scored: ScoredFrames | None = None
+        self, run: Store, key: str, dataset: Dataset, scored: ScoredFrames | None, output_file: str
     ) -> None:
         """`scored` is given if the training holds out a fold. That is done with its validation."""
-        self._key, self._splits = key, dataset.split_fingerprints
+        self._key, self._splits, self._output = key, dataset.split_fingerprints, output_file
         self._fold_file = f"fold-{scored.fingerprint}{_MATCHES}" if scored else ""
         self._store = run.under(f"{TRIALS}/{key}")
         self._checkpoints = self._store.under("checkpoints")
 
     def is_trained(self) -> bool:
-        return self._store.has(_HISTORY) and self._store.has(_WEIGHTS)
+        return self._store.has(_HISTORY) and self._store.has(self._output)
 
     def is_done(self, split: Split) -> bool:
         return self.is_trained() and all(map(self._store.has, self._files(split)))
@@ -47,8 +50,9 @@ class Records:
             return of
         return max((int(n[:9]) for n in self._checkpoints.names() if n[:9].isdecimal()), default=0)
 
-    def weights(self) -> bytes:
-        return self._store.read(_WEIGHTS)
+    def output(self) -> bytes:
+        """What the training left: a model's weights, or its detections."""
+        return self._store.read(self._output)
 
     def history(self) -> History:
         return self._read(_HISTORY, _history_of)
@@ -74,10 +78,31 @@ class Records:
         return self._read(name, lambda data: from_json(data, list[CocoResult]))
 
     def predictions_file(self, split: Split) -> str:
-        return f"{TRIALS}/{self._key}/{self._file(split, _PREDICTIONS)}"
+        return self.name_of(self._file(split, _PREDICTIONS))
 
-    def save_training(self, weights: bytes, history: History) -> None:
-        self._start_anew(weights, to_json(replace(history, weights_checksum=zlib.crc32(weights))))
+    def predictions_digest(self, split: Split) -> str:
+        return digest_of(self._store.read(self._file(split, _PREDICTIONS)))[:16]
+
+    def name_of(self, own: str) -> str:
+        """Within the run folder."""
+        return f"{TRIALS}/{self._key}/{own}"
+
+    @contextmanager
+    def local_folder(self, name: str, stand_in: Path) -> Iterator[Path]:
+        """One of its folders on this machine's disk. That of a bucket is copied there and back."""
+        folder, local = self._store.under(name), Store(str(stand_in))
+        if folder.is_local:
+            yield Path(str(folder))
+            return
+        folder.copy_missing_to(local)
+        try:
+            yield stand_in
+        finally:
+            for file in local.names(deep=True):
+                folder.write(file, local.read(file))
+
+    def save_training(self, output: bytes, history: History) -> None:
+        self._start_anew(output, to_json(replace(history, weights_checksum=zlib.crc32(output))))
 
     def save_stopped(self, history: History) -> None:
         self._store.write(_STOPPED, to_json(history))
@@ -93,7 +118,7 @@ class Records:
     def discard_damaged(self, split: Split) -> None:
         """Count a training or its evaluation as not done, if its files are not as they were."""
         try:
-            if self.is_trained() and self.history().weights_checksum != zlib.crc32(self.weights()):
+            if self.is_trained() and self.history().weights_checksum != zlib.crc32(self.output()):
                 raise Damaged
         except Damaged:
             self._store.delete(_HISTORY)
@@ -112,7 +137,7 @@ class Records:
             return
         history = self._store.read(_HISTORY)
         if not other.is_trained() or other._store.read(_HISTORY) != history:
-            other._start_anew(self.weights(), history)
+            other._start_anew(self.output(), history)
         lacking = set(self._store.names()) - set(other._store.names())
         for name in sorted(lacking, key=lambda name: name.endswith(_METRICS)):
             other._store.write(name, self._store.read(name))
@@ -137,14 +162,14 @@ class Records:
             self._checkpoints.delete(name)
         return None
 
-    def _start_anew(self, weights: bytes, history: bytes) -> None:
+    def _start_anew(self, output: bytes, history: bytes) -> None:
         """Trained a second time, the weights may differ from those that were evaluated."""
         self._store.delete(_HISTORY)
         if any(map(_tells_of_a_test, earlier := self._store.names())):
             self._store.write(_TESTED_BEFORE, b"")
         for name in set(earlier) - {_TESTED_BEFORE}:
             self._store.delete(name)
-        self._store.write(_WEIGHTS, weights)
+        self._store.write(self._output, output)
         self._store.write(_HISTORY, history)
         for name in self._checkpoints.names():
             self._checkpoints.delete(name)
@@ -168,7 +193,7 @@ def count_tested(run: Store) -> int:
 
 
 def _history_of(data: bytes) -> History:
-    if not (history := from_json(data, History)).loss:
+    if not (history := from_json(data, History)).step:
         raise ValueError
     return history
 

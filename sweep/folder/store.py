@@ -72,6 +72,10 @@ class Store:
             for name in files:
                 self.delete(f"{name}.next")
 
+    def copy_missing_to(self, other: "Store") -> None:
+        for name in sorted(set(self.names(deep=True)) - set(other.names(deep=True))):
+            other.write(name, self.read(name))
+
     def delete(self, name: str) -> None:
         with suppress(FileNotFoundError):
             self._files.delete_file(self._path(name))

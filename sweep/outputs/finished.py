@@ -15,7 +15,7 @@ from sweep.choice.winner import winning_cells
 from sweep.final_test import TestedModel
 from sweep.folder import AGAIN, RESULT, RunFolder
 from sweep.folder.records import Records
-from sweep.outputs.migrations import Selections, migrate, scores_of
+from sweep.outputs.migrations import Stored, migrate, scores_of
 from sweep.outputs.result import DatasetSummary, Result
 from sweep.plan import Identity
 from sweep.plan.arms import make_arms
@@ -30,13 +30,12 @@ class Finished(NamedTuple):
     best: TestedModel
     saved: TestedModel
     dataset: Dataset
-    restored: Dataset | None
+    remedy_frames: Mapping[str, Dataset]
     scored: Mapping[str, Scores]
-    selection: Selections
-    """The names of the frames that a trial trained on."""
+    stored: Stored
 
     def dataset_of(self, kind: str) -> Dataset:
-        return self.restored if kind == "restored" and self.restored else self.dataset
+        return self.remedy_frames.get(kind, self.dataset)
 
     def records(self, trial: TrialResult | TestedModel) -> Records:
         return self.folder.records(trial.training, self.dataset_of(trial.arm))
@@ -51,7 +50,7 @@ class Finished(NamedTuple):
     def kept_at(self, measure: str, bt: float) -> set[str]:
         """The training frames of the sweep's own arm with this threshold, or else of a new one."""
         with suppress(KeyError):
-            return self.selection(self.cell(Identity("filtered", measure, bt)).first)
+            return self.stored.selection(self.cell(Identity("filtered", measure, bt)).first)
         grid = Grid((Decimal(bt),), in_percent=False)
         (arm,) = make_arms(self.dataset, [self.scored[measure]], grid, control=False)
         return {frame.name for frame in arm.training_set(0)}
@@ -59,8 +58,12 @@ class Finished(NamedTuple):
 
 def open_finished(path: Path, images: Path | None = None) -> Finished:
     """`images` is where the dataset's folder is now, if it has moved."""
-    folder = RunFolder.open(path)
-    document, file = folder.result(), path / RESULT
+    return read_finished(RunFolder.open(path), images)
+
+
+def read_finished(folder: RunFolder, images: Path | None = None) -> Finished:
+    document, path = folder.result(), folder.outputs
+    file = f"{path}/{RESULT}"
     if document.get("best", "damaged") is None:
         raise InputError(
             f"The sweep in {path} named no winner. Run its command again to finish it."
@@ -70,16 +73,16 @@ def open_finished(path: Path, images: Path | None = None) -> Finished:
     dataset = folder.annotations(summary.split_fingerprints, images or Path(summary.root))
     scored = scores_of(document, folder, dataset)
     with reading(file, AGAIN):
-        document, selection = migrate(document, folder, dataset)
+        document, stored = migrate(document, folder, dataset)
         result = msgspec.convert(document, Result)
         assert result.best and result.saved and result.verdict and result.advice
-    restored = None
-    if other := result.restored:
-        root = images or Path(other.root)
-        restored = folder.annotations(other.split_fingerprints, root, restored=True)
+    remedy_frames = {
+        kind: folder.annotations(own.split_fingerprints, images or Path(own.root), kind)
+        for kind, own in result.remedy_frames.items()
+    }
     by_measure = {scores.measure: scores for scores in scored}
     finished = Finished(
-        folder, result, result.best, result.saved, dataset, restored, by_measure, selection
+        folder, result, result.best, result.saved, dataset, remedy_frames, by_measure, stored
     )
     with reading(file, AGAIN):
         assert all(finished.cell(model.identity).aps for model in (result.best, result.saved))

@@ -12,18 +12,17 @@ import blur
 from blur.support.values import grouped
 from detector.data.dataset import Dataset
 from detector.data.loading import Checked
-from detector.recipe import Preset
 from sweep.choice.advice import Advice
 from sweep.choice.verdict import Verdict
 from sweep.final_test import Skipping, TestedModel
 from sweep.folder import FORMAT
 from sweep.options import Budget, Sweep
 from sweep.plan import Plan
-from sweep.plan.cost import Estimate
 from sweep.scores import SURVEYED, Scores, score_frames
 from sweep.scores.correlations import Correlations, correlate
 from sweep.scores.survey import Surveyed, survey_training
 from sweep.trials.results import TrialResult, trial_result
+from sweep.trials.trainer import Estimate
 
 _PROBLEMS_OF_A_KIND = 100
 _LIBRARIES = (
@@ -59,7 +58,7 @@ class DatasetSummary(Struct, frozen=True, kw_only=True):
     problems: list[dict[str, str]]
 
 
-class RestoredSummary(Struct, frozen=True):
+class FramesSummary(Struct, frozen=True):
     root: str
     split_fingerprints: dict[str, str]
 
@@ -68,11 +67,12 @@ class Result(Struct, frozen=True, kw_only=True):
     format: int
     advice: Advice | None
     command: str
-    preset: Preset
+    preset: str | None
     budget: Budget
     recipe: dict[str, Any]
     dataset: DatasetSummary
-    restored: RestoredSummary | None
+    remedy_frames: dict[str, FramesSummary]
+    restored: FramesSummary | None
     survey: Surveyed | None = None
     measures: Correlations
     trials: Sequence[TrialResult]
@@ -82,6 +82,7 @@ class Result(Struct, frozen=True, kw_only=True):
     verdict: Verdict | None
     skipping: Sequence[Skipping]
     estimate: Estimate | None
+    warnings: list[str] = []
     tested_models: int
     pictures: bool
     mlflow_run_id: str | None
@@ -92,18 +93,20 @@ def planned_result(
     sweep: Sweep, checked: Checked, scored: Sequence[Scores], plan: Plan, estimate: Estimate
 ) -> Result:
     """What a dry run gives, and what a sweep then fills in."""
-    dataset, restored, preset = plan.dataset, plan.restored, plan.recipes.preset
+    dataset, trainer = plan.dataset, plan.trainer
+    own = {
+        kind: FramesSummary(str(d.root), _fingerprints(d)) for kind, d in plan.remedy_frames.items()
+    }
     motion, brightness = score_frames(dataset, SURVEYED, sweep.dataset.score_size)
     classes = sweep.dataset.merge, sweep.dataset.drop
-    largest = max((t.training.recipe for t in plan.trials), key=lambda recipe: recipe.image_size)
     problems = grouped(checked.problems, lambda problem: problem.kind.name)
     return Result(
         format=FORMAT,
         advice=None,
-        command=sweep.command(preset),
-        preset=preset,
+        command=sweep.command(trainer.preset),
+        preset=trainer.preset,
         budget=sweep.budget,
-        recipe=plan.base_recipe.as_dict(),
+        recipe=trainer.settings,
         dataset=DatasetSummary(
             root=str(dataset.root),
             format=checked.format,
@@ -118,8 +121,9 @@ def planned_result(
                 p.as_json() for k in sorted(problems) for p in problems[k][:_PROBLEMS_OF_A_KIND]
             ],
         ),
-        restored=RestoredSummary(str(restored.root), _fingerprints(restored)) if restored else None,
-        survey=survey_training(dataset, motion, brightness, largest.architecture),
+        remedy_frames=own,
+        restored=own.get("restored"),
+        survey=survey_training(dataset, motion, brightness, trainer.image_size),
         measures=correlate(scored, dataset.splits["train"], motion, brightness),
         trials=list(map(trial_result, plan.trials)),
         best=None,

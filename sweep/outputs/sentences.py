@@ -1,10 +1,7 @@
 """The verdict in words."""
 
-from typing import Any
-
 from sweep.choice.advice import WHY_UNTESTED
 from sweep.choice.verdict import Verdict
-from sweep.plan.recipes import Varied
 
 
 def verdict_sentence(verdict: Verdict, setting: str) -> str:
@@ -21,18 +18,6 @@ def verdict_sentence(verdict: Verdict, setting: str) -> str:
         f"The best {'candidate' if is_remedy else 'filtering threshold'}, {label}, {finding}: "
         f"{against}{with_interval(verdict.interval)} ({setting})."
     )
-
-
-def setting(preset: str, recipe: dict[str, Any], varied: Varied, synthetic: bool) -> str:
-    words = [f"{preset} preset at {recipe['image_size']} px"]
-    words += [f"{name}={value}" for name, value in varied.items()]
-    return ", ".join([*words, "synthetic data"] if synthetic else words)
-
-
-def model_words(preset: str, recipe: dict[str, Any], synthetic: bool) -> str:
-    resnet = recipe["backbone"].replace("resnet", "ResNet-")
-    model = f"a {resnet} Faster R-CNN that sees frames at {recipe['image_size']} px"
-    return f"{model} (the {preset} preset{', on synthetic data' if synthetic else ''})"
 
 
 def with_interval(interval: tuple[float, float] | None) -> str:

@@ -24,7 +24,8 @@ def subset_counts(comparison: Comparison) -> dict[str, dict[str, int]]:
 def subsets_table(result: Result, comparison: Comparison) -> Table:
     columns = subset_counts(comparison)
     for cell in comparison.cells:
-        columns[comparison.heading(cell.first)]["steps"] = cell.first.steps
+        length = {"steps": cell.first.steps, "epochs": cell.first.epochs}
+        columns[comparison.heading(cell.first)] |= {name: n for name, n in length.items() if n}
     return _table(result, f"Table 2. The training set at each threshold{comparison.aside}", columns)
 
 

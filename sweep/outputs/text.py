@@ -19,7 +19,7 @@ from sweep.final_test import TestedModel
 from sweep.options import SHARES
 from sweep.outputs.comparisons import comparisons
 from sweep.outputs.result import Result
-from sweep.outputs.sentences import setting, with_interval
+from sweep.outputs.sentences import with_interval
 from sweep.outputs.tables import (
     measures_table,
     skipping_table,
@@ -28,11 +28,12 @@ from sweep.outputs.tables import (
     winner_table,
 )
 from sweep.plan import Identity, Plan, distinct
-from sweep.plan.cost import Estimate
 from sweep.plan.folds import FOLDS
 from sweep.plan.grid import parse_grid
+from sweep.remedies import REMEDIES
 from sweep.scores import Scores
 from sweep.scores.correlations import confounders, rises_with_blur
+from sweep.trials.trainer import Estimate
 
 _PERCENTILES = (0, 1, 5, 10, 25, 50, 75, 90, 100)
 _ALMOST_NOTHING = 0.05
@@ -40,7 +41,7 @@ _SHORTEST_VIDEO = 10
 
 
 def describe_plan(plan: Plan, scored: Sequence[Scores], result: Result) -> str:
-    recipe, train = result.recipe, plan.dataset.splits["train"]
+    train = plan.dataset.splits["train"]
     percentiles = Table(
         "Scores of the training images"
         + (" (higher is sharper)" if all(scores.is_of_blur for scores in scored) else ""),
@@ -62,10 +63,7 @@ def describe_plan(plan: Plan, scored: Sequence[Scores], result: Result) -> str:
             f"mostly by chance. Try a percent grid: --grid {SHARES} is BT "
             f"{', '.join(map(str, parse_grid(SHARES).thresholds(scored[0].of(train))))} here."
         )
-    lines.append(
-        f"Model: {setting(result.preset, recipe, {}, result.dataset.synthetic)}, "
-        f"{recipe['backbone']}, batch {recipe['batch_size']}, equal {result.budget}."
-    )
+    lines += plan.trainer.notes()
     trainings = counted(len(distinct(plan.trials)), "training")
     if len(distinct(plan.trials)) < len(plan.trials):
         trainings += " (those with the same images train once)"
@@ -76,8 +74,6 @@ def describe_plan(plan: Plan, scored: Sequence[Scores], result: Result) -> str:
     if plan.folds:
         lines.append("Each fresh seed holds out a third of the training split, to be scored on.")
     lines += [_cost(result.estimate)] if result.estimate else []
-    if result.preset == "paper" and result.estimate and result.estimate.trainings:
-        lines.append("--preset standard trains the same model for 26 epochs, and not for 150.")
     if lack := lack_of(HeldOut(plan).frames):
         lines.append(f"This sweep will name a winner but give no verdict: {WHY_UNTESTED[lack]}.")
         if any(frame.video for frame in train) and not plan.dataset.cut_videos:
@@ -126,13 +122,9 @@ def measure_notes(result: Result, scored: Iterable[Scores]) -> Iterator[str]:
 
 
 def remedy_notes(result: Result) -> Iterator[str]:
-    if shake := max(trial.shake for trial in result.trials):
-        yield (
-            "The augmented arm keeps every frame, and blurs half of them at random. Its trails of "
-            f"up to {shake:.1%} of the shorter side match the blurriest twentieth of the frames."
-        )
-    if result.restored:
-        yield f"The restored arm is trained, validated and tested on {result.restored.root}."
+    for kind, trial in {t.arm: t for t in result.trials if t.identity.is_remedy}.items():
+        root = own.root if (own := result.remedy_frames.get(kind)) else ""
+        yield REMEDIES[kind].note.format(shake=trial.shake, root=root)
 
 
 def _cost(estimate: Estimate) -> str:
@@ -140,7 +132,7 @@ def _cost(estimate: Estimate) -> str:
     if not estimate.trainings:
         return f"{left}."
     if not estimate.seconds or not estimate.disk_bytes:
-        return f"{left}. They cannot be timed on this machine, so their time shows once they run."
+        return f"{left}. They cannot be timed beforehand, so their time shows once they run."
     return (
         f"{left}, on {estimate.device} in {estimate.number_type}. That takes about "
         f"{duration(estimate.seconds)}, and {estimate.disk_bytes / 1e9:.1f} GB in the run folder."
@@ -151,7 +143,7 @@ def describe_outcome(result: Result) -> str:
     assert result.best and result.saved and result.verdict and result.advice
     advice = ["What to do", result.advice.sentence]
     parts = [
-        "\n".join([*advice, *advice_notes(result.advice, can_skip=bool(result.skipping))]),
+        "\n".join([*advice, *advice_notes(result, result.advice)]),
         "\n".join([result.verdict.sentence, *verdict_notes(result)]),
         *(str(validation_table(result, comparison)) for comparison in comparisons(result)),
         str(winner_table(result, result.best, result.saved)),
@@ -162,11 +154,14 @@ def describe_outcome(result: Result) -> str:
     return "\n\n".join(parts)
 
 
-def advice_notes(advice: Advice, *, can_skip: bool) -> Iterator[str]:
+def advice_notes(result: Result, advice: Advice) -> Iterator[str]:
+    saved, can_skip = result.saved, bool(result.skipping)
     if len(advice.tried) > 1:
         yield from (f"  {line}" for line in advice.tried)
-    if advice.action == "restore":
-        yield "`export` follows this advice, and writes the restored frames."
+    if saved and saved.arm in result.remedy_frames and advice.action != "undecided":
+        yield f"`export` follows this advice, and writes the {saved.arm} frames."
+    elif result.preset is None:
+        yield "`export` follows this advice."
     elif advice.action == "drop" and can_skip:
         yield f"`export` and `predict --skip-blurry` follow this advice, at BT={advice.bt}."
     elif advice.action == "drop":
@@ -202,7 +197,7 @@ def verdict_notes(result: Result) -> Iterator[str]:
 def which_model_is_saved(result: Result) -> str:
     best, saved = result.best, result.saved
     assert best and saved
-    how = {"restored": "on the restored frames", "augmented": "with random blur"}.get(saved.arm)
+    how = REMEDIES[saved.arm].trained if saved.identity.is_remedy else ""
     has_all = saved.train_images == max(trial.train_images for trial in result.trials)
     how = how or ("on every frame" if has_all else f"at {saved.identity.label}")
     if saved.model == best.model:
@@ -216,8 +211,9 @@ def which_model_is_saved(result: Result) -> str:
 def model_notes(result: Result, saved: TestedModel) -> Iterator[str]:
     presence, level = saved.presence, saved.presence.chosen_by
     at = f"confidence {presence.confidence:.2f}, chosen by {level}-level F1 on validation"
-    if saved.arm == "restored":
-        yield "These figures are on restored frames, which the saved model expects."
+    yield from result.warnings
+    if saved.arm in result.remedy_frames:
+        yield f"These figures are on {saved.arm} frames, which the saved model expects."
     if saved.test is None:
         yield "The dataset has no test split, so the sweep ends at the choice."
         yield f"A frame counts as present from {at}."

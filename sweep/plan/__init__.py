@@ -1,6 +1,6 @@
 """PLAN: which trainings a sweep needs. The same dataset and flags give the same plan."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -10,15 +10,10 @@ from blur.measures import LAPLACIAN
 from blur.support.errors import InputError
 from blur.support.values import grouped
 from detector.data.dataset import Dataset
-from detector.recipe import Precision, Recipe
-from detector.train.number_types import NumberType
-from detector.train.training import Training
-from detector.train.weights import refuse_if_held_out_was_seen
 from sweep.options import Sweep
 from sweep.plan.arms import Arm
 from sweep.plan.folds import FOLDS, Fold, ScoredFrames, make_folds
-from sweep.plan.keys import training_key
-from sweep.plan.recipes import Recipes, Varied
+from sweep.plan.trainer import Task, Training, TrainingPlanner, Varied
 
 MAX_TRIALS = 2000
 
@@ -62,6 +57,8 @@ class Trial:
     arm: Arm
     varied: Varied
     training: Training
+    budget: int
+    """It gets the updates that so many frames would."""
     is_fresh: bool = False
     """Whether it repeats a finalist of the screening, to test it."""
     fold: Fold | None = None
@@ -69,7 +66,7 @@ class Trial:
 
     @cached_property
     def key(self) -> str:
-        return training_key(self.training)
+        return self.training.key
 
     @cached_property
     def scored(self) -> ScoredFrames | None:
@@ -87,7 +84,7 @@ class Trial:
 @dataclass(frozen=True)
 class Plan:
     dataset: Dataset
-    recipes: Recipes
+    trainer: TrainingPlanner
     trials: Sequence[Trial]
     """Those of the first round."""
     margin: float
@@ -97,12 +94,9 @@ class Plan:
     folds: Sequence[Fold] = ()
 
     @property
-    def base_recipe(self) -> Recipe:
-        return self.recipes.usual.on(len(self.dataset.splits["train"]))
-
-    @property
-    def restored(self) -> Dataset | None:
-        return next((t.arm.dataset for t in self.trials if t.arm.kind == "restored"), None)
+    def remedy_frames(self) -> dict[str, Dataset]:
+        """Of each remedy that has frames of its own."""
+        return {t.arm.kind: t.arm.dataset for t in self.trials if t.arm.dataset is not self.dataset}
 
     def trial_of(self, identity: Identity, seed: int = 0) -> Trial:
         """A fresh seed gets as many updates as its arm had in the screening."""
@@ -111,7 +105,10 @@ class Plan:
         first = self._first_round[identity, 0]
         fold = self.folds[self.fresh_seeds.index(seed) % FOLDS] if self.folds else None
         frames = first.arm.training_set(seed, fold.ids if fold else ())
-        training = replace(first.training, seed=seed, frames=frames)
+        dataset, arm = first.arm.dataset, first.arm
+        scored = fold.scored_in(dataset).frames if fold else dataset.splits["val"]
+        task = Task(dataset, frames, seed, first.varied, first.budget, arm.shake, scored)
+        training = self.trainer.training(task)
         return replace(first, training=training, is_fresh=True, fold=fold)
 
     @cached_property
@@ -125,39 +122,26 @@ def distinct(trials: Iterable[Trial]) -> list[Trial]:
 
 
 def make_plan(
-    dataset: Dataset,
-    arms: Sequence[Arm],
-    recipes: Recipes,
-    sweep: Sweep,
-    number_type: Callable[[Precision], NumberType | None] = lambda precision: None,
+    dataset: Dataset, arms: Sequence[Arm], trainer: TrainingPlanner, sweep: Sweep
 ) -> Plan:
-    starts = {variant.weights for variant in recipes.variants if variant.weights}
-    for start in starts:
-        for seen in {id(arm.dataset): arm.dataset for arm in arms}.values():
-            refuse_if_held_out_was_seen(start, seen)
     has_rivals = {"baseline", "candidate"} <= {arm.role for arm in arms}
     seeds, fresh = (
         (1, sweep.fresh_seeds if has_rivals else 0) if sweep.seeds == "auto" else (sweep.seeds, 0)
     )
-    if (count := len(arms) * len(recipes.variants) * seeds) > MAX_TRIALS:
+    if (count := len(arms) * len(trainer.variants) * seeds) > MAX_TRIALS:
         raise InputError(
             f"That is {count:,} trials, and the limit is {MAX_TRIALS:,}. "
             "Narrow --grid, --measure, --seeds or --vary."
         )
     trials, full = [], len(dataset.splits["train"])
-    for seed, (varied, recipe, weights), arm in product(range(seeds), recipes.variants, arms):
-        frames = arm.training_set(seed)
-        training = Training(
-            frames=frames,
-            classes=dataset.trained_classes,
-            recipe=recipe.on(full),
-            weights=weights,
-            steps=recipe.steps_for(full if sweep.budget == "steps" else len(frames), of=full),
-            seed=seed,
-            shake=arm.shake,
-            number_type=number_type(recipe.precision),
+    for seed, varied, arm in product(range(seeds), trainer.variants, arms):
+        frames, splits = arm.training_set(seed), arm.dataset.splits
+        budget = full if sweep.budget == "steps" else len(frames)
+        scored = splits["val"] + splits.get("test", ())
+        training = trainer.training(
+            Task(arm.dataset, frames, seed, varied, budget, arm.shake, scored)
         )
-        trials.append(Trial(arm, varied, training))
+        trials.append(Trial(arm, varied, training, budget))
     wants_folds = fresh and sweep.folds == "auto"
-    folds = make_folds(dataset.splits["train"], arms, starts) if wants_folds else []
-    return Plan(dataset, recipes, tuple(trials), sweep.margin, range(1, 1 + fresh), folds)
+    folds = make_folds(dataset.splits["train"], arms, trainer.has_trained_on) if wants_folds else []
+    return Plan(dataset, trainer, tuple(trials), sweep.margin, range(1, 1 + fresh), folds)

@@ -13,13 +13,13 @@ from sweep.options import SHARES
 from sweep.plan.grid import Grid, parse_grid
 from sweep.scores import Scores
 
-Kind = Literal["filtered", "control", "augmented", "restored"]
 Role = Literal["baseline", "candidate", "control"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Arm:
-    kind: Kind
+    kind: str
+    """`filtered`, `control`, or that of a remedy."""
     role: Role
     measure: str
     bt: float

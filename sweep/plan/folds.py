@@ -1,14 +1,13 @@
 """Cross-validation: the parts of the training split that fresh seeds hold out in turn."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from blur.support.files import fingerprint
 from blur.support.values import grouped
 from detector.data.dataset import Dataset, Frame, Frames, count_boxes
-from detector.train.weights import WeightsFile
 from sweep.plan.arms import Arm
 
 FOLDS = 3
@@ -38,9 +37,11 @@ class ScoredFrames:
         return fingerprint([(frame.digest, frame.boxes) for frame in self.frames])
 
 
-def make_folds(train: Frames, arms: Sequence[Arm], starts: Iterable[WeightsFile]) -> list[Fold]:
+def make_folds(
+    train: Frames, arms: Sequence[Arm], was_trained_on: Callable[[Frame], bool]
+) -> list[Fold]:
     """Of whole units, and the same for every arm. None if one would have, or leave, too little."""
-    seen = {frame.unit_name for start in starts for frame in train if start.has_trained_on(frame)}
+    seen = {frame.unit_name for frame in train if was_trained_on(frame)}
     units = grouped((f for f in train if f.unit_name not in seen), lambda frame: frame.unit_name)
     dealt, boxes = _deal(units.values()), count_boxes(train).total()
     folds = [

@@ -26,8 +26,8 @@ class Options:
 
 def _write(options: Options) -> None:
     from sweep.folder import REPORT
-    from sweep.folder.claims import remove_pictures_everywhere
     from sweep.outputs.finished import open_finished
+    from sweep.report.copies import remove_pictures_everywhere
     from sweep.report.page import render_report
 
     run = open_finished(options.run, options.images)

@@ -14,11 +14,11 @@ from sweep.choice.winner import winning_cells
 from sweep.outputs.comparisons import Comparison
 from sweep.outputs.finished import Finished
 from sweep.outputs.tables import subset_counts
+from sweep.remedies import REMEDIES
 from sweep.trials.results import distinct_cells
 
 Item = TypeVar("Item")
 _BANDS, _MOST_GAINS = 4, 12
-_CHANGES = {"augmented": "Blur at random", "restored": "Restore frames"}
 
 
 class Gain(NamedTuple):
@@ -57,7 +57,8 @@ def gains(run: Finished) -> list[Gain]:
         if cell not in shown and identity != verdict.leader:
             continue
         share = 1 - trial.train_images / baseline.first.train_images
-        change = _CHANGES.get(trial.arm) or f"Drop {share:.{0 if share >= 0.01 else 1}%}"
+        change = f"Drop {share:.{0 if share >= 0.01 else 1}%}"
+        change = REMEDIES[trial.arm].name.capitalize() if identity.is_remedy else change
         detail = "" if identity.is_remedy else identity.label
         if own := known.get(identity):
             found.append(
@@ -99,7 +100,7 @@ def bands_table(run: Finished) -> Table:
         shown = [("saved", saved), *(("unfiltered", cell) for cell in baselines[:1])]
     rows = [["frames", *map(str, bands.sum(axis=1))]]
     for label, cell in shown:
-        matches = (run.records(trial).matches("val") for trial in cell.trials)
+        matches = (run.stored.val_matches(run.records(trial)) for trial in cell.trials)
         aps = np.mean([of_seed.ap(bands) for of_seed in matches], axis=0)
         figures = ("no boxes" if np.isnan(ap) else f"{ap:.2f}" for ap in aps)
         rows.append([f"{cell.first.identity.label} ({label})", *figures])

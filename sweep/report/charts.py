@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
-from detector.train.training import Curve
+from detector.history import Curve
 from sweep.outputs.comparisons import Comparison
 from sweep.report.analysis import Gain
 

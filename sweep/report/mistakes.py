@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from blur.support.values import grouped
 from detector.data.dataset import Frame
+from detector.detection import CocoResult
 from detector.metrics.coco import outcomes_in
-from detector.model.detection import CocoResult
 from sweep.outputs.finished import Finished
 from sweep.report.pictures import Camera, Picture
 

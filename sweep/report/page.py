@@ -59,8 +59,9 @@ def render_report(run: Finished, *, pictures: bool) -> Page:
         ap_charts=[charts.ap_chart(each, aps) for each in compared],
         winner_table=tables.winner_table(result, run.best, run.saved),
         curve_charts=[
-            charts.curve_chart(curves, "loss", "training loss"),
-            charts.curve_chart(curves, "val_ap", "validation AP"),
+            charts.curve_chart(curves, field, name)
+            for field, name in (("loss", "training loss"), ("val_ap", "validation AP"))
+            if any(curve.loss for curve in curves)
         ],
     )
     return Page(html, sorted(camera.troubles))

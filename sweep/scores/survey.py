@@ -1,6 +1,5 @@
 """How much blur the training frames have, and whether the model's input still shows it."""
 
-from dataclasses import replace
 from functools import partial
 from statistics import fmean
 
@@ -11,7 +10,6 @@ from blur.motion import SHORTER_SIDE, motion_score
 from blur.support.parallel import map_ahead
 from blur.survey.shares import BLURRY_BELOW, WORTH_A_SWEEP, Tally, is_blurry
 from detector.data.dataset import Dataset, Frame
-from detector.recipe import Architecture
 from sweep.scores import Scores
 
 _SAMPLE, _SIZE_STEP = 32, 32
@@ -29,7 +27,7 @@ class Surveyed(Struct, frozen=True):
 
 
 def survey_training(
-    dataset: Dataset, motion: Scores, brightness: Scores, shape: Architecture
+    dataset: Dataset, motion: Scores, brightness: Scores, image_size: int | None
 ) -> Surveyed:
     tally, blurry = Tally(), []
     for frame in dataset.splits["train"]:
@@ -37,29 +35,30 @@ def survey_training(
         if is_blurry(*scores):
             blurry.append(frame)
     sentence, size = tally.sentence("training frame"), None
-    if tally.blurry >= WORTH_A_SWEEP and (size := _size_that_shows(blurry, dataset, shape)):
+    if image_size and tally.blurry >= WORTH_A_SWEEP:
+        size = _size_that_shows(blurry, dataset, image_size)
+    if size:
         sentence += (
-            f" At the model's {shape.image_size} px most of that blur cannot be seen, which may "
+            f" At the model's {image_size} px most of that blur cannot be seen, which may "
             f"hide its effect; --image-size {size} shows it."
         )
     return Surveyed(tally.frames, tally.blurry, tally.dark, sentence, size)
 
 
-def _size_that_shows(blurry: list[Frame], dataset: Dataset, shape: Architecture) -> int | None:
+def _size_that_shows(blurry: list[Frame], dataset: Dataset, image_size: int) -> int | None:
     """The smallest, if the model's own hides the blur."""
-    if shape.image_size >= SHORTER_SIDE:  # which is all that the motion score sees
+    if image_size >= SHORTER_SIDE:  # which is all that the motion score sees
         return None
     sample = sorted(blurry, key=lambda frame: frame.digest)[:_SAMPLE]
     frames = list(map_ahead(partial(_pixels, dataset), sample))
 
     def still_blurry(size: int) -> float:
-        sized = replace(shape, image_size=size)
-        scaled = (resize(p, min(1, sized.scale_for(*p.shape[1::-1]))) for p in frames)
+        scaled = (resize(pixels, min(1, size / min(pixels.shape[:2]))) for pixels in frames)
         return fmean(motion_score(pixels) < BLURRY_BELOW for pixels in scaled)
 
-    if still_blurry(shape.image_size) >= _HIDES:
+    if still_blurry(image_size) >= _HIDES:
         return None
-    larger = range((shape.image_size // _SIZE_STEP + 1) * _SIZE_STEP, SHORTER_SIDE, _SIZE_STEP)
+    larger = range((image_size // _SIZE_STEP + 1) * _SIZE_STEP, SHORTER_SIDE, _SIZE_STEP)
     return next((size for size in larger if still_blurry(size) >= _SHOWS), SHORTER_SIDE)
 
 

@@ -1,9 +1,9 @@
 """The time that the whole sweep has left."""
 
 import time
+from collections.abc import Callable
 
-from sweep.plan.cost import Estimate
-from sweep.trials.pace import Paces
+from sweep.trials.trainer import Estimate
 
 # From this share of the steps on, the sweep's own pace says more than the estimate.
 _TELLING_SHARE = 0.25
@@ -11,8 +11,8 @@ _TELLING_SECONDS = 60
 
 
 class Clock:
-    def __init__(self, estimate: Estimate, paces: Paces | None) -> None:
-        self.estimate, self._paces = estimate, paces
+    def __init__(self, estimate: Estimate, correct: Callable[[float], None]) -> None:
+        self.estimate, self._correct = estimate, correct
         self._began = time.monotonic()
         self._steps: dict[str, tuple[int, int]] = {}
 
@@ -29,8 +29,8 @@ class Clock:
     def learn(self) -> None:
         """If the sweep did just what was foreseen, its time corrects the remembered pace."""
         foreseen = self.estimate.seconds or 0
-        if self._paces and foreseen > _TELLING_SECONDS and self._share_done() == 1:
-            self._paces.correct((time.monotonic() - self._began) / foreseen)
+        if foreseen > _TELLING_SECONDS and self._share_done() == 1:
+            self._correct((time.monotonic() - self._began) / foreseen)
 
     def _share_done(self) -> float:
         return sum(last - first for first, last in self._steps.values()) / max(

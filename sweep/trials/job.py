@@ -1,18 +1,23 @@
 """What the driver sends to a worker, what it hears back, and what carries both."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import Literal, Protocol
 
 from detector.data.dataset import Dataset, Split
+from detector.history import History
 from detector.metrics.coco import Metrics
-from detector.train.training import History, Training
 from sweep.folder import RunFolder
 from sweep.folder.records import Records
 from sweep.plan.folds import ScoredFrames
+from sweep.plan.trainer import Training
+from sweep.trials.node_files import NodeFiles
+from sweep.trials.trained import Trained
 
-if TYPE_CHECKING:
-    from sweep.trials.pace import Paces
+Report = Callable[["Update"], None]
+Train = Callable[["Job", NodeFiles, Report], AbstractContextManager[Trained]]
+"""On a node: finish a job's training if it is not finished, and give the model."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,18 +37,21 @@ class Job:
     name: str
     key: str
     training: Training
+    train: Train
     dataset: Dataset
     split: Split
     storage: RunFolder
     probe: str
     resources: Resources
+    memory: int | None = None
+    """A rough upper bound on a CPU, in bytes, if one is known."""
     scored: ScoredFrames | None = None
     """Set if it holds out a fold."""
     validates: bool = True
     """Along the way, for the curves and for early stopping."""
 
     def records_in(self, folder: RunFolder) -> Records:
-        return folder.records(self.key, self.dataset, self.scored)
+        return folder.records(self.key, self.dataset, self.scored, self.training.output_file)
 
 
 @dataclass(frozen=True)
@@ -57,6 +65,8 @@ class Update:
     val_ap: float | None = None
     """Set when a validation has just ended."""
     checkpointed: bool = False
+    status: str = ""
+    """From a training that cannot count its steps."""
 
 
 class Executor(Protocol):
@@ -64,8 +74,8 @@ class Executor(Protocol):
 
     def have_gpus(self) -> bool: ...
 
-    def paces(self, dataset: Dataset) -> "Paces | None":
-        """None if this machine is not like those that the trials will run on."""
+    def local_slots(self) -> int:
+        """How many trials this machine holds: 0 if it is not like those that they run on."""
 
     def rounds(self, trials: int) -> float:
         """How many times as long so many trials take as one."""
@@ -75,9 +85,6 @@ class Executor(Protocol):
 
     @property
     def can_grow(self) -> bool: ...
-
-    def launch_failures(self) -> list[str]:
-        """Why nodes could not be added lately."""
 
     def run(
         self,

@@ -5,6 +5,7 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from blur.images import UnreadableImage, read_unchanged
 from blur.support.errors import InputError
@@ -16,10 +17,17 @@ class NodeFiles:
     fetch: Callable[[str], bytes] | None = None
     """Asks the driver for the file with a digest. None on the driver's own machine."""
 
+    def path_of(self, path: str, digest: str) -> str:
+        """Where this node has that file. Away from the driver, it is checked first."""
+        if not self.fetch:
+            return path
+        self.read(path, digest)
+        return path if os.path.exists(path) else str(_kept(digest))
+
     def read(self, path: str, digest: str) -> bytes:
         """The bytes that the driver saw at `path`."""
         if self.fetch and not os.path.exists(path):
-            kept = cache_folder() / "fetched" / digest[:2] / digest
+            kept = _kept(digest)
             with suppress(UnreadableImage):
                 return read_unchanged(kept, digest)
             if digest_of(data := self.fetch(digest)) != digest:
@@ -34,3 +42,7 @@ class NodeFiles:
                 f"{path} on the node {socket.gethostname()}: {error}. Update or remove that node's "
                 "copy, or if the file was just edited, run the command again."
             ) from error
+
+
+def _kept(digest: str) -> Path:
+    return cache_folder() / "fetched" / digest[:2] / digest

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, Task, TextColumn
 
 from blur.support.console import duration, printable, say
-from detector.train.training import History
+from detector.history import History
 from sweep.trials.job import Executor, Job, Update
 
 _SECONDS_BETWEEN_LINES = 30
@@ -33,7 +33,6 @@ class TrialProgress(Progress):
             speed_estimate_period=math.inf,
         )
         self._can_grow, self._request = executor.can_grow, jobs[0].resources
-        self._launch_failures, self._asked_at = executor.launch_failures, time.monotonic()
         self._seconds_left = seconds_left
         self._whole = self.add_task("The whole sweep", total=None, status="", visible=False)
         self._bars: dict[str, Task] = {}
@@ -51,10 +50,10 @@ class TrialProgress(Progress):
             self._changed_at = time.monotonic()
         (self._waiting.add if update.state == "retrying" else self._waiting.discard)(job.key)
         if update.state == "running":
-            for doubt in sorted(set(update.history.doubts if update.history else ()) - self._told):
-                self._told.add(doubt)
-                say(f"{job.name}: {doubt}")
-            self._show_running(job, update.history)
+            for note in sorted(set(update.history.warnings if update.history else ()) - self._told):
+                self._told.add(note)
+                say(f"{job.name}: warning: {note}")
+            self._show_running(job, update.history, update.status)
             return
         # Only running trials have a bar, so that a long grid fits on the screen.
         if bar := self._bars.pop(job.key, None):
@@ -72,14 +71,12 @@ class TrialProgress(Progress):
         if is_held_up and time.monotonic() - self._changed_at > _SECONDS_BEFORE_WAITING_IS_TOLD:
             self._changed_at = math.inf
             source = "the autoscaler to add a node" if self._can_grow else "a node"
-            say(f"Waiting for {source} with {self._request} free: {len(self._waiting)} to start.")
-        if is_held_up and time.monotonic() - self._asked_at > _SECONDS_BEFORE_WAITING_IS_TOLD:
-            self._asked_at = time.monotonic()
-            for failure in sorted(set(self._launch_failures()) - self._told):
-                self._told.add(failure)
-                say(f"The autoscaler cannot start a worker: {failure}")
+            say(
+                f"Waiting for {source} with {self._request} free: {len(self._waiting)} to start."
+                + " If none comes, `ray status --verbose` says why." * self._can_grow
+            )
 
-    def _show_running(self, job: Job, history: History | None) -> None:
+    def _show_running(self, job: Job, history: History | None, own_status: str) -> None:
         if job.key not in self._bars:
             self.add_task(printable(job.name), total=job.training.steps, status="", told_at=None)
             self._bars[job.key] = self.tasks[-1]
@@ -92,7 +89,9 @@ class TrialProgress(Progress):
             return
         status, told_at = f"step {history.step:,} of {job.training.steps:,}", bar.fields["told_at"]
         self.update(bar.id, completed=history.step)
-        if told_at is None:
+        if own_status:
+            status = own_status
+        elif told_at is None:
             status = f"{'resumed at' if history.step else 'started,'} {status}, on {history.host}"
         elif history.loss and bar.time_remaining:
             left = timedelta(seconds=bar.time_remaining)

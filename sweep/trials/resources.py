@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from blur.support.errors import InputError
 from sweep.options import Compute
-from sweep.trials.job import Job, Resources
+from sweep.trials.job import Resources
 
 # A step on a CPU gains little from more. Feeding a GPU frames that are not cached takes many.
 _MOST_THREADS, _MOST_FOR_A_GPU = 4, 16
@@ -64,10 +64,3 @@ def trials_at_once(trials: int, *, cores: int, room: int) -> int:
 def rounds(trials: int, *, at_once: int, cores: int) -> Fraction:
     full_batches, rest = divmod(trials, at_once)
     return Fraction(full_batches * at_once, cores) + (1 if rest else 0)
-
-
-def memory_bound(job: Job) -> int:
-    """A rough upper bound on a CPU, in bytes."""
-    recipe = job.training.recipe
-    images = min(job.resources.micro_batch, recipe.batch_size)
-    return (2 << 30) + 4000 * images * recipe.image_size * recipe.longest_side

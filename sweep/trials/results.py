@@ -10,8 +10,8 @@ from blur.support.values import grouped
 from detector.data.dataset import tally
 from detector.metrics.coco import Metrics
 from sweep.plan import Identity, Trial
-from sweep.plan.arms import Kind, Role
-from sweep.plan.recipes import Varied
+from sweep.plan.arms import Role
+from sweep.plan.trainer import Varied
 
 # 5 stays 5, so that a threshold reads as it was typed.
 Threshold = int | float
@@ -20,14 +20,15 @@ Threshold = int | float
 class TrialResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
     bt: Threshold
     seed: int
-    arm: Kind
+    arm: str
     role: Role
     measure: str
     varied: Varied = {}
     train_images: int
     train_empty_images: int
     train_boxes: dict[str, int]
-    steps: int
+    steps: int = 0
+    epochs: int = 0
     shake: float = 0.0
     fresh: bool = False
     fold: int | None = None
@@ -37,6 +38,7 @@ class TrialResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
     selection: str = ""
     val: Metrics | None = None
     predictions: str = ""
+    predictions_digest: str = ""
     mlflow_run_id: str | UnsetType | None = UNSET
 
     @property
@@ -50,6 +52,7 @@ class TrialResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 def trial_result(trial: Trial, **outcome: Any) -> TrialResult:
     arm, training = trial.arm, trial.training
+    outcome.update(training.length)
     images, empty, boxes = tally(training.frames, training.classes)
     return TrialResult(
         bt=arm.bt,
@@ -61,7 +64,6 @@ def trial_result(trial: Trial, **outcome: Any) -> TrialResult:
         train_images=images,
         train_empty_images=empty,
         train_boxes=boxes,
-        steps=training.steps,
         shake=training.shake,
         fresh=trial.is_fresh,
         fold=trial.fold.number if trial.fold else None,

@@ -16,6 +16,7 @@ from sweep.trials.clock import Clock
 from sweep.trials.job import Executor, Job, Update
 from sweep.trials.progress import TrialProgress
 from sweep.trials.results import TrialResult, trial_result
+from sweep.trials.trainer import Trainer
 
 Endings = dict[str, Update]
 Tell = Callable[[str, Update], None]
@@ -24,6 +25,7 @@ Tell = Callable[[str, Update], None]
 @dataclass(frozen=True)
 class Runner:
     plan: Plan
+    trainer: Trainer
     folders: Folders
     """The run folder records what is done. The storage is how nodes get their work there."""
     executor: Executor
@@ -39,6 +41,10 @@ class Runner:
 
         is_race = early_stop and not any(trial.is_fresh for trial in trials)
         ends = self._race(distinct(trials), tell) if is_race else {}
+        if self.trainer.may_be_broken and not self._has_worked(trials[0]):
+            ends = self._finish(trials[:1], "val", tell)
+            if (end := ends[trials[0].key]).state != "done":
+                return [self._result(trials[0], end), *map(trial_result, trials[1:])]
         ends |= self._finish([t for t in distinct(trials) if t.key not in ends], "val", tell)
         return [self._result(trial, ends[trial.key]) for trial in trials]
 
@@ -50,6 +56,11 @@ class Runner:
 
     def matches_of(self, result: TrialResult) -> Matches:
         return self.records_of(result).held_out_matches()
+
+    def _has_worked(self, first: Trial) -> bool:
+        return first.is_fresh or any(
+            self.folders.run.records_of(t).is_done("val") for t in self.plan.trials
+        )
 
     def _finish(
         self, trials: Sequence[Trial], split: Split, tell: Tell, stoppable: Collection[str] = ()
@@ -145,11 +156,13 @@ class Runner:
             name=trial.name if split == "val" else f"Testing {trial.name}",
             key=trial.key,
             training=trial.training,
+            train=self.trainer.train,
             dataset=trial.arm.dataset,
             split=split,
             storage=self.folders.storage,
             probe=probe,
             resources=self.executor.resources,
+            memory=self.trainer.memory_bound(trial.training, self.executor.resources),
             scored=trial.scored,
             validates=not trial.is_fresh,
         )
@@ -164,4 +177,5 @@ class Runner:
             selection=self.folders.run.save_selection(trial.training.frames),
             val=end.metrics,
             predictions=records.predictions_file("val") if end.metrics else "",
+            predictions_digest=records.predictions_digest("val") if end.metrics else "",
         )

@@ -4,6 +4,7 @@ import base64
 import json
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -179,15 +180,15 @@ def test_a_model_gets_room_for_a_crowd(tmp_path):
     assert counts[0] <= PRESETS["quick"].proposals < 100 < counts[1]
 
 
-def test_a_served_model_opens_no_path_but_one_in_process_does(model, tmp_path):
+def test_the_mlflow_model_opens_a_path_but_never_text(model, tmp_path):
     path = write(tmp_path / "private.png", encode(noise(0), "PNG"))
     saving = {"loader_module": "detector.pyfunc", "data_path": str(model), "pip_requirements": []}
     pyfunc.save_model(tmp_path / "logged", **saving)
     logged, score = pyfunc.load_model(tmp_path / "logged"), Detector(model).predict(path).blur_score
     for given in (
-        str(path),
+        path,
         [path],
-        pd.DataFrame({"a": [str(path)]}),
+        pd.DataFrame({"a": [path]}),
         noise(0),
         [Image.open(path)],
     ):
@@ -203,7 +204,13 @@ def test_a_served_model_opens_no_path_but_one_in_process_does(model, tmp_path):
         assert json.loads(answer.response)["predictions"][0]["blur_score"] == score
         with pytest.raises(MlflowException) as refusal:
             serve(form(str(path)))
-        assert "opens no path" in str(refusal.value.__context__)
+        assert "never opened as a path" in refusal.value.serialize_as_json()
+    with pytest.raises(MlflowException, match="never opened as a path"):
+        logged.predict([str(path)])
+    images = [noise(seed, 64 + 32 * (seed % 3)) for seed in range(12)]
+    with ThreadPoolExecutor(4) as pool:
+        together = [table.detections[0] for table in pool.map(logged.predict, images)]
+    assert together == [logged.predict(image).detections[0] for image in images]
 
 
 def test_a_gpu_that_torch_cannot_use_is_passed_over_in_torchs_words(model, monkeypatch, capsys):

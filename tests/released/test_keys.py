@@ -8,7 +8,6 @@ import pytest
 from detector.recipe import PRESETS, Recipe
 from detector.train.weights import WeightsFile
 from sweep.plan import distinct
-from sweep.plan.keys import training_key
 from tests.support.executor import InProcess, dry_run, sweep_here
 from tests.support.plans import dataset_scoring, plan_for
 
@@ -31,7 +30,7 @@ def keys(recipe, weights=None, **design):
 @pytest.fixture
 def as_released(monkeypatch):
     """The training version and the `quick` of 0.1.0. All else that goes into a name is today's."""
-    monkeypatch.setattr("sweep.plan.keys.TRAINING_VERSION", 2)
+    monkeypatch.setattr("sweep.trainers.faster_rcnn.training.TRAINING_VERSION", 2)
     quick = QUICK_OF_A957F1B.changed(
         pyramid_channels=128,
         anchor_scale=4,
@@ -48,10 +47,7 @@ def as_released(monkeypatch):
 
 def test_a_training_key_of_a957f1b():
     (trial,) = plan_for(dataset_scoring(range(8)), "0", QUICK_OF_A957F1B).trials
-    assert (
-        training_key(replace(trial.training, number_type="bfloat16", shake=0.02))
-        == "aa30a7ad719082b3"
-    )
+    assert replace(trial.training, number_type="bfloat16", shake=0.02).key == "aa30a7ad719082b3"
 
 
 def test_training_keys(as_released):

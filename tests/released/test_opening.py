@@ -80,10 +80,10 @@ def test_a_screened_run_keeps_its_advice_and_its_restored_frames(released):
 @pytest.mark.parametrize("first", ["", "import detector.pyfunc"], ids=["its code", "today's code"])
 def test_the_model_in_mlflow_predicts(released, first):
     program = f"""{first}
-import mlflow
+import mlflow, pathlib
 mlflow.set_tracking_uri("sqlite:///mlflow.db")
 model = mlflow.pyfunc.load_model("runs:/{read_json("run/result.json")["mlflow_run_id"]}/model")
-print(model.predict(["{FRAME}"]).detections[0][0]["score"])"""
+print(model.predict([pathlib.Path("{FRAME}")]).detections[0][0]["score"])"""
     printed = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
     wanted = read_json("found/detections.json")[0]["score"]
     assert float(printed.stdout) == pytest.approx(wanted, abs=1e-3)
@@ -101,7 +101,7 @@ def test_the_blur_index_answers_without_decoding(released, monkeypatch):
 def test_a_sweep_into_it_says_why_it_trains_anew_and_loses_nothing(workplace, released, capsys):
     before = contents("run")
     assert sweep(["--grid=0", *FLAGS, "--seeds=1", "--rois=8"]) == 0
-    assert "by another version of the training code" in capsys.readouterr().err
+    assert "another version of the training code" in capsys.readouterr().err
     (kept,) = Path("run/earlier").iterdir()
     after = contents("run") | contents(kept)
     assert {name for name in before if after.get(name) != before[name]} == {"run.json"}

@@ -9,6 +9,8 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
+
 from sweep.options import RecipeFlags
 
 BIN = Path(sys.executable).parent
@@ -39,14 +41,14 @@ def command(module, *arguments):
     return [sys.executable, "-m", module, *map(str, arguments)]
 
 
-def run(module, *arguments, cwd=None, env=None, status=0):
+def run(module, *arguments, cwd=None, env=None, status=0, timeout=400):
     done = subprocess.run(
         command(module, *arguments),
         cwd=cwd,
         env=os.environ | (env or {}),
         capture_output=True,
         text=True,
-        timeout=400,
+        timeout=timeout,
     )
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
@@ -59,6 +61,11 @@ def wait_until(condition, seconds=180, pause=0.05):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(pause)
     return outcome
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
 
 
 def free_port():

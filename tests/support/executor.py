@@ -19,18 +19,15 @@ class InProcess:
     def have_gpus(self):
         return False
 
-    def paces(self, dataset):
-        return None
+    def local_slots(self):
+        return 0
 
     def rounds(self, trials):
         return trials
 
-    def launch_failures(self):
-        return []
-
     def run(self, jobs, on_update, on_tick, stoppable):
         for job in jobs:
-            if not job.storage.records(job.key, job.dataset).is_trained():
+            if not job.records_in(job.storage).is_trained():
                 self.trained.append(job.name)
             work(job, NodeFiles(), partial(on_update, job))
             on_tick()

@@ -18,8 +18,9 @@ from sweep.options import Sweep
 from sweep.plan import make_plan
 from sweep.plan.arms import make_arms
 from sweep.plan.grid import parse_grid
-from sweep.plan.recipes import Recipes, Variant
 from sweep.scores import score_frames
+from sweep.trainers.faster_rcnn.recipes import Recipes, Variant
+from sweep.trainers.faster_rcnn.trainer import FasterRcnnTrainer
 from sweep.trials.job import Job, Resources
 from sweep.trials.results import cells_of, trial_result
 from tests.support.commands import TINY
@@ -41,13 +42,15 @@ def dataset_scoring(scores):
     return Dataset(root=Path(), splits=splits, category_ids={"food": 1})
 
 
-def only(recipe, weights=None):
-    return Recipes("quick", recipe, recipe, [Variant({}, recipe, weights)])
+def only(dataset, recipe=PRESETS["paper"], weights=None):
+    return FasterRcnnTrainer(
+        Recipes("quick", recipe, recipe, [Variant({}, recipe, weights)]), dataset
+    )
 
 
 def plan_for(dataset, grid, recipe=PRESETS["paper"], weights=None, *, control=False, **design):
     arms = make_arms(dataset, score_frames(dataset), parse_grid(grid), control=control)
-    return make_plan(dataset, arms, only(recipe, weights), Sweep(**{"seeds": 1} | design))
+    return make_plan(dataset, arms, only(dataset, recipe, weights), Sweep(**{"seeds": 1} | design))
 
 
 def judged(ap_of, plan, ap_on_folds=None):
@@ -94,6 +97,7 @@ def make_jobs(data, storage, seeds, **changes):
             name="job",
             key=trial.key,
             training=trial.training,
+            train=plan.trainer.train,
             dataset=plan.dataset,
             split="val",
             storage=folder,

@@ -20,6 +20,7 @@ from tests.support.commands import (
     background,
     command,
     free_port,
+    is_alive,
     mlflow_server,
     moto_server,
     run,
@@ -93,11 +94,6 @@ def trials_of(driver):
                 trials.append(process)
     assert trials
     return trials
-
-
-def is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
 
 
 def assert_all_end(processes):

@@ -1,26 +1,24 @@
 """What only Ray can show, on a real one with two pretend GPUs."""
 
-import json
 import os
 import time
 from dataclasses import replace
 
-import cv2
 import psutil
 import pytest
 
 from blursweep import Compute, Detector, RecipeFlags, Sweep, export_dataset, run_sweep
 from detector.data.synthetic import generate
-from detector.train.training import History
+from detector.history import History
 from sweep.trials.job import Resources, Update
 from sweep.trials.node_files import NodeFiles
 from sweep.trials.ray.executor import RayExecutor
 from sweep.trials.ray.grid import run_grid
-from sweep.trials.ray.nodes import launch_failures
 from sweep.trials.ray.session import private_ray
 from sweep.trials.resources import Node
 from tests.support.commands import tiny_recipe
 from tests.support.exports import check
+from tests.support.footage import write_mislabelled
 from tests.support.plans import make_jobs
 
 
@@ -80,10 +78,6 @@ def test_a_private_ray_listens_on_loopback_and_has_no_cause_to_ask_for_metadata(
     assert not asked
 
 
-def test_rays_own_status_can_be_read_for_failures():
-    assert launch_failures() == []
-
-
 def test_the_driver_and_the_trials_keep_the_users_home(scenes, tmp_path):
     def tell(job, files, report):
         report(Update("done", cause=os.environ["HOME"]))
@@ -115,10 +109,9 @@ def test_three_trials_share_two_cores_unless_cpus_are_given(scenes, tmp_path, mo
             time.sleep(0.05)
         report(Update(state="done", cause=str(len(list(tmp_path.glob("here-*"))))))
 
-    monkeypatch.setattr("sweep.trials.ray.executor._work", meet)
+    monkeypatch.setattr("sweep.trials.ray.executor.work", meet)
     monkeypatch.setattr("sweep.trials.ray.executor.usable_cores", lambda: 2)
-    monkeypatch.setattr("sweep.trials.ray.executor.memory_bound", lambda job: 1)
-    jobs, met = seeded_jobs(scenes, tmp_path, 3), []
+    jobs, met = [replace(job, memory=1) for job in seeded_jobs(scenes, tmp_path, 3)], []
     with RayExecutor(Compute(gpus_per_trial=0)) as machines:
         machines.run(
             jobs, on_update=lambda _, u: met.append(u.cause), on_tick=lambda: None, stoppable=()
@@ -150,19 +143,7 @@ def test_asha_stops_those_that_trail_but_never_the_baseline(scenes, tmp_path):
 
 @pytest.fixture(scope="module")
 def mislabelled(tmp_path_factory):
-    """Synthetic scenes. Most training frames are then blurred, and have their classes swapped."""
-    folder = tmp_path_factory.mktemp("mislabelled")
-    generate(folder, {"train": 160, "val": 40})
-    labels = folder / "annotations/instances_train.json"
-    document = json.loads(labels.read_text())
-    for image in document["images"][60:]:
-        path = str(folder / "train" / image["file_name"])
-        cv2.imwrite(path, cv2.GaussianBlur(cv2.imread(path), (0, 0), 2))
-    for annotation in document["annotations"]:
-        if annotation["image_id"] > 60:
-            annotation["category_id"] = 3 - annotation["category_id"]
-    labels.write_text(json.dumps(document))
-    return folder
+    return write_mislabelled(tmp_path_factory.mktemp("mislabelled"))
 
 
 LEARNING = RecipeFlags(

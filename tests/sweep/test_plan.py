@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from blur.support.errors import InputError
 from sweep.options import Compute, RecipeFlags, Sweep
 from sweep.plan.grid import parse_grid
-from sweep.plan.recipes import make_recipes, parse_vary
 from sweep.run import main
+from sweep.trainers.faster_rcnn.recipes import make_recipes, parse_vary
 from sweep.trials.resources import Node, choose_resources, trials_at_once
 from tests.support.commands import tiny_recipe
 from tests.support.executor import dry_run

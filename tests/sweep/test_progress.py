@@ -2,10 +2,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from detector.train.training import History
+from detector.history import History
 from sweep.trials import progress
 from sweep.trials.job import Update
-from sweep.trials.ray.nodes import failures_in
 from tests.support.plans import make_job
 
 
@@ -15,14 +14,11 @@ def test_waiting_is_told_once_unless_a_trial_only_waits_its_turn(
 ):
     monkeypatch.setattr(progress, "_SECONDS_BEFORE_WAITING_IS_TOLD", 0)
     first, second = (make_job(scenes, tmp_path, steps=steps) for steps in (5, 6))
-    status = (
-        "Recent failures:\n spot: LaunchFailed (latest_attempt: 01:02:03) - No quota\n\nResources"
-    )
-    executor = SimpleNamespace(can_grow=can_grow, launch_failures=lambda: failures_in(status))
+    executor = SimpleNamespace(can_grow=can_grow)
     with progress.TrialProgress([first, second], lambda: 600, executor) as shown:
         for step in (0, 1):
             shown.show(first, Update(state="running", history=History(step=step)))
             shown.tick()
     told = capsys.readouterr().err
     assert told.count("Waiting for the autoscaler to add a node with 1 CPU") == can_grow
-    assert told.count("cannot start a worker: spot: LaunchFailed - No quota\n") == can_grow
+    assert told.count("`ray status --verbose` says why") == can_grow

@@ -15,6 +15,7 @@ from detector.data.restored import read_restored
 from detector.data.synthetic import scene
 from detector.predict import main as predict
 from detector.train.batches import training_batches
+from sweep import remedies
 from sweep.export import main as export
 from sweep.report.__main__ import main as report
 from sweep.scores import score_frames
@@ -24,6 +25,7 @@ from tests.support.exports import check
 from tests.support.images import encode, noise, write
 from tests.support.plans import make_job
 from tests.support.scoring import coco_ap
+from tests.support.trainers import scripted, sweep_with
 
 pytestmark = pytest.mark.usefixtures("workplace")
 
@@ -138,6 +140,33 @@ def test_a_proven_restoration_is_tested_saved_and_exported(scenes, sharpened, pr
     assert Path("run/report.html").read_text() == page
     assert export(["run", "--to=kept", "--images=moved"]) == 0
     assert check(Path("kept")).usable().digests == wanted
+
+
+def test_a_restoration_earns_its_verdict_with_a_users_trainer(scenes, sharpened):
+    trainer = scripted(scenes, lambda frame: frame.id % 2, twins=sharpened)
+    result = sweep_with(trainer, scenes, grid="0", restored=sharpened)
+    assert (result["advice"]["action"], result["saved"]["arm"]) == ("restore", "restored")
+
+
+def test_a_new_remedy_is_one_function(scenes, sharpened, monkeypatch):
+    words = {"action": "sharpen", "name": "sharpening", "order": "Sharpen every frame"}
+    words |= {"trained": "on sharpened frames", "note": "Its frames are in {root}."}
+
+    def change(whole, sweep):
+        return remedies.REMEDIES["restored"].change(whole, replace(sweep, restored=sharpened))
+
+    monkeypatch.setitem(remedies.REMEDIES, "sharpened", remedies.Remedy(change, **words))
+    result = sweep_with(scripted(scenes, lambda f: f.id % 2, twins=sharpened), scenes, grid="0")
+    assert (result["advice"]["action"], result["advice"]["headline"]) == (
+        "sharpen",
+        "Sharpen every frame.",
+    )
+    assert "trained on sharpened frames" in Path("run/report.html").read_text()
+    assert export(["run", "--to=kept"]) == 0
+    assert (
+        check(Path("kept")).usable().digests
+        == read_restored(check(scenes).usable(), sharpened).digests
+    )
 
 
 def test_a_proven_augmentation_keeps_every_frame(scenes, proven):

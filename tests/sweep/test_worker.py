@@ -21,7 +21,7 @@ from tests.support.plans import make_job
 
 
 def records_of(job):
-    return job.storage.records(job.key, job.dataset)
+    return job.records_in(job.storage)
 
 
 def run(job, *, stop_at=None, files=None):
@@ -46,7 +46,7 @@ def outcome(job):
     records = records_of(job)
     history = records.history()
     return (
-        digest_of(records.weights()),
+        digest_of(records.output()),
         records.metrics("val"),
         history.loss,
         history.val_ap,

@@ -20,7 +20,6 @@ from detector.data.readers.voc import read_voc
 from detector.data.readers.yolo import read_yolo
 from detector.data.readers.yolo_config import find_config, find_darknet_config
 
-RUN_MARKER = "run.json"
 _OUR_NAMES = {f"{split}.json" for split in SPLITS}
 _WANTED = "COCO (.json), YOLO (.yaml, labels/*.txt) or Pascal VOC (.xml)"
 
@@ -119,8 +118,5 @@ def _with_labels_of(
 
 
 def _files(folder: Path) -> list[str]:
-    """All files, but for our own outputs, which hold annotations and pictures too."""
-    files = list(walk(folder))
-    runs = [file.removesuffix(RUN_MARKER) for file in files if file.endswith("/" + RUN_MARKER)]
-    ours = ("mlruns/", *(run for run in runs if (folder / run / "trials").is_dir()))
-    return [file for file in files if not file.startswith(ours)]
+    """All files but those of a local MLflow store, which holds copies of our results."""
+    return [file for file in walk(folder) if not file.startswith("mlruns/")]

@@ -1,5 +1,6 @@
 """Reading JSON, XML, YAML and plain text, within limits."""
 
+import codecs
 import io
 import json
 import math
@@ -23,6 +24,11 @@ _NOT_UTF8 = "not UTF-8 text. Save it as UTF-8."
 # In `1,234` the comma may just as well mark thousands.
 _DECIMAL_COMMA = re.compile(r"-?(0,\d+|\d+,(\d\d?|\d{4,}))")
 _TOO_DEEP = "it is nested past the limit. Export it again."
+
+
+def read_within_limit(path: Path) -> bytes:
+    """A JSON file's text."""
+    return _read(path, MAX_JSON_MIB).removeprefix(codecs.BOM_UTF8)
 
 
 def load_json(path: Path, *, with_outlines: bool = False) -> Any:

@@ -2,9 +2,7 @@
 
 import os
 import tempfile
-from contextlib import suppress
 from pathlib import Path
-from unittest.mock import patch
 
 from mlflow import MlflowClient, pyfunc
 from mlflow.entities import LoggedModelOutput
@@ -12,8 +10,10 @@ from mlflow.exceptions import MlflowException
 
 import blur
 import detector
+from blur.support.environment import variables_set
 from blur.support.files import digest_of, fingerprint
-from sweep.folder import MODEL, REPORT, RESULT, without_pictures
+from blur.support.run_folders import MODEL
+from sweep.folder import REPORT, RESULT
 from sweep.outputs.mlflow import CALL_SECONDS
 from sweep.outputs.result import installed
 
@@ -29,18 +29,19 @@ _MODEL_NEEDS = (
 )
 
 
-def upload(client: MlflowClient, run_id: str, folder: Path, *, pictures: bool) -> None:
+def upload(client: MlflowClient, run_id: str, folder: Path, report: str | None) -> None:
     # A server answers only once it has stored a file. A timeout of the user's own stands.
     is_ours = os.environ.get(_TIMEOUT) == str(CALL_SECONDS)
-    with patch.dict(os.environ, {_TIMEOUT: str(_UPLOAD_SECONDS)} if is_ours else {}):
-        _upload(client, run_id, folder, pictures)
+    with variables_set({_TIMEOUT: str(_UPLOAD_SECONDS)} if is_ours else {}):
+        _upload(client, run_id, folder, report)
 
 
-def _upload(client: MlflowClient, run_id: str, folder: Path, pictures: bool) -> None:
-    with suppress(FileNotFoundError):  # if it could not be drawn, the rest is still logged
-        report = (folder / REPORT).read_text("utf-8")
-        client.log_text(run_id, report if pictures else without_pictures(report), REPORT)
+def _upload(client: MlflowClient, run_id: str, folder: Path, report: str | None) -> None:
+    if report:
+        client.log_text(run_id, report, REPORT)
     client.log_artifact(run_id, str(folder / RESULT))
+    if not any((folder / MODEL).glob("*.*")):  # a user's trainer keeps its own
+        return
     model = fingerprint(
         sorted(digest_of(path.read_bytes()) for path in (folder / MODEL).glob("*.*"))
     )

@@ -14,7 +14,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 
 from blur.support.console import say
-from detector.train.training import Curve
+from detector.history import Curve
 from sweep.outputs.mlflow.database import FOLDER_TAG
 from sweep.outputs.mlflow.store import TrackingStore
 

@@ -2,7 +2,8 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from urllib.parse import urlencode, urlsplit
 from urllib.request import url2pathname
 
@@ -28,6 +29,8 @@ from sweep.trials.job import Update
 from sweep.trials.results import TrialResult
 
 _STATUSES: dict[str, Status] = {"done": "FINISHED", "failed": "FAILED", "stopped": "KILLED"}
+Report = Callable[[bool], str]
+"""With or without pictures."""
 _VIEW = {"workflowType": "machine_learning"}
 
 
@@ -42,7 +45,7 @@ class Tracker:
         self._mirror = Mirror(self._store, sweep.experiment, marker_of(folder).id)
 
         dataset, name = plan.dataset, folder.path.name
-        self._params = {"preset": plan.recipes.preset, "budget": sweep.budget}
+        self._params = {"preset": plan.trainer.preset or "none", "budget": sweep.budget}
         self._tags = {"data": "synthetic" if dataset.synthetic else str(dataset.root)}
         self._tags |= {f"class/{_safe(n)}": n[:5000] for n in dataset.classes if _safe(n) != n}
         params = self._params | _recipe_params(_shared_recipe(plan))
@@ -50,7 +53,7 @@ class Tracker:
         self._parent = fingerprint([dataset.fingerprint, sweep.dataset.score_size, params])
         if dataset.synthetic and "synthetic" not in name:
             name += " (synthetic)"
-        tags = self._tags | {"command": sweep.command(plan.recipes.preset)[:5000]}
+        tags = self._tags | {"command": sweep.command(plan.trainer.preset)[:5000]}
         self._mirror.wanted[self._parent] = Wanted(name, params, tags)
 
     def __enter__(self) -> "Tracker":
@@ -70,7 +73,7 @@ class Tracker:
             structs.replace(t, mlflow_run_id=ids.get(self._key(t.name, t.training))) for t in trials
         ]
 
-    def finish(self, result: Result, storage: RunFolder) -> None:
+    def finish(self, result: Result, storage: RunFolder, report: Report | None) -> None:
         """Once the run folder holds the result. The storage gets a copy of this folder's runs."""
         parent = self._mirror.wanted[self._parent]._replace(status="FAILED")
         best, saved, verdict, advice = result.best, result.saved, result.verdict, result.advice
@@ -98,9 +101,8 @@ class Tracker:
             parts = *sentences, tried if len(advice.tried) > 1 else "", link, command, outlook
             note = "\n\n".join(filter(None, parts))
             tags |= {"advice": advice.action, "mlflow.note.content": note[:5000]}
-            parent = parent._replace(
-                status="FINISHED", metrics=metrics, tags=tags, upload=self._upload
-            )
+            upload = partial(self._upload, report, result.pictures)
+            parent = parent._replace(status="FINISHED", metrics=metrics, tags=tags, upload=upload)
         self._mirror.wanted[self._parent] = parent
         database = self._store.database
         if self._mirror.trouble or not self._mirror.flush():
@@ -137,12 +139,15 @@ class Tracker:
                 run_id = self._mirror.run_ids.get(key) if is_it else run_id
         return run_id
 
-    def _upload(self, client: MlflowClient, run_id: str) -> None:
+    def _upload(
+        self, report: Report | None, pictures: bool, client: MlflowClient, run_id: str
+    ) -> None:
         place = urlsplit(str(client.get_run(run_id).info.artifact_uri))
         is_local = bool(self._store.database) and place.scheme in ("file", "")
         if is_local:
             note_copy(self._folder, Store(url2pathname(place.path)))
-        upload(client, run_id, self._folder.path, pictures=is_local or self._sweep.upload_pictures)
+        page = report(pictures and (is_local or self._sweep.upload_pictures)) if report else None
+        upload(client, run_id, self._folder.path, page)
 
     def _child(self, trial: Trial, update: Update) -> Wanted:
         training, history, final = trial.training, update.history, update.metrics
@@ -158,8 +163,8 @@ class Tracker:
             arm["fold"] = trial.fold.number
         if training.shake:
             arm["shake"] = training.shake
-        sizes = {"train_images": len(training.frames), "steps": training.steps}
-        params = arm | sizes | self._params | _recipe_params(training.recipe.as_dict())
+        sizes = {"train_images": len(training.frames)} | training.length
+        params = arm | sizes | self._params | _recipe_params(training.settings)
         tags = self._tags | {
             "training": trial.key,
             STATE_TAG: update.state,
@@ -190,15 +195,18 @@ def _shared_recipe(plan: Plan) -> dict[str, object]:
     """The part of the base recipe that every trial really has."""
     return {
         name: value
-        for name, value in plan.base_recipe.as_dict().items()
+        for name, value in plan.trainer.settings.items()
         if all(
-            name not in t.varied and getattr(t.training.recipe, name) == value for t in plan.trials
+            name not in t.varied and t.training.settings.get(name, value) == value
+            for t in plan.trials
         )
     }
 
 
 def _recipe_params(recipe: dict[str, object]) -> dict[str, object]:
-    return {f"recipe/{name}": value for name, value in recipe.items() if value is not None}
+    return {
+        f"recipe/{name}": str(value)[:5000] for name, value in recipe.items() if value is not None
+    }
 
 
 def _named(split: str, metrics: Metrics) -> dict[str, float]:

@@ -10,12 +10,11 @@ from functools import cached_property
 from blur.support.console import counted, say
 from blur.support.errors import InputError
 from blur.support.parallel import usable_cores
-from detector.data.dataset import Dataset
 from sweep.options import Compute
 from sweep.trials.job import Job, Resources, Update
 from sweep.trials.node_files import NodeFiles
-from sweep.trials.pace import Paces
-from sweep.trials.resources import Node, choose_resources, memory_bound, rounds, trials_at_once
+from sweep.trials.resources import Node, choose_resources, rounds, trials_at_once
+from sweep.trials.worker import work
 
 _GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
 
@@ -35,14 +34,13 @@ class RayExecutor(ExitStack):
             return self._compute.gpus_per_trial > 0
         return any(node.gpus for node in self._nodes)
 
-    def paces(self, dataset: Dataset) -> Paces | None:
+    def local_slots(self) -> int:
         try:
-            at_once = self._this_machine.room_for(self.resources)
+            return self._this_machine.room_for(self.resources)
         except InputError:
             if not self._is_dry_run:
                 raise
-            return None
-        return Paces(dataset, self.resources, at_once) if at_once else None
+            return 0
 
     def rounds(self, trials: int) -> float:
         live, planned = (
@@ -57,11 +55,6 @@ class RayExecutor(ExitStack):
     @property
     def can_grow(self) -> bool:
         return not all(node.is_up for node in self._nodes)
-
-    def launch_failures(self) -> list[str]:
-        from sweep.trials.ray.nodes import launch_failures
-
-        return launch_failures() if self.can_grow else []
 
     @cached_property
     def resources(self) -> Resources:
@@ -83,7 +76,7 @@ class RayExecutor(ExitStack):
         run_grid(
             jobs,
             serve_files(jobs) if self.address else NodeFiles(),
-            work=_work,
+            work=work,
             on_update=on_update,
             on_tick=on_tick,
             stoppable=stoppable,
@@ -107,12 +100,12 @@ class RayExecutor(ExitStack):
         return is_one_thread and not self.address and not self._compute.cpus_per_trial
 
     def _cpus_to_reserve(self, jobs: Sequence[Job]) -> float:
-        if not self._shares_cores:
+        if not self._shares_cores or not jobs[0].memory:
             return self.resources.cpus
         from sweep.trials.ray.nodes import free_memory
 
         cores = int(self._this_machine.cpus)
-        room = free_memory() // max(map(memory_bound, jobs))
+        room = free_memory() // max(job.memory or 0 for job in jobs)
         at_once = trials_at_once(len(jobs), cores=cores, room=room)
         if at_once > cores:
             say(f"So that no core idles at the end, {at_once} trials share {cores} cores.")
@@ -145,9 +138,3 @@ class RayExecutor(ExitStack):
 
         self._start()
         return find_nodes(needs_gpu=self._compute.gpus_per_trial != 0)
-
-
-def _work(job: Job, files: NodeFiles, report: Callable[[Update], None]) -> None:
-    from sweep.trials.worker import work  # with torch, which the driver has no use for
-
-    work(job, files, report)

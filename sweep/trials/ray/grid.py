@@ -19,7 +19,7 @@ from ray.tune.schedulers import ASHAScheduler
 
 from blur.support.memory import keep_freed_memory
 from blur.support.parallel import Aside
-from detector.train.training import NINTHS
+from detector.history import NINTHS
 from sweep.trials.job import Job, Update
 from sweep.trials.node_files import NodeFiles
 from sweep.trials.ray.head import REAL_HOME

@@ -1,18 +1,15 @@
 """The cluster's nodes, and serving them the driver's files."""
 
 import os
-import re
 import time
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import ray
 import yaml
-from ray._private.ray_constants import DEBUG_AUTOSCALING_ERROR, DEBUG_AUTOSCALING_STATUS
 from ray._private.state import state as cluster_state
-from ray.autoscaler._private.commands import debug_status
-from ray.experimental.internal_kv import _internal_kv_get
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from blur.support.console import say
@@ -46,31 +43,14 @@ def planned_nodes(config: Mapping[str, Any]) -> list[Node]:
     ]
 
 
-def launch_failures() -> list[str]:
-    """Why the autoscaler could not add nodes, in the words of `ray status --verbose`."""
-    try:
-        status, errors = map(_internal_kv_get, (DEBUG_AUTOSCALING_STATUS, DEBUG_AUTOSCALING_ERROR))
-        return failures_in(
-            debug_status(status, errors, True, ray.get_runtime_context().gcs_address)
-        )
-    except Exception as error:  # the trials go on, whatever Ray says
-        return [f"its status cannot be read ({type(error).__name__})"]
-
-
-def failures_in(status: str) -> list[str]:
-    section = status.partition("Recent failures:\n")[2].partition("\n\n")[0]
-    lines = (re.sub(r" \(latest_attempt: .*?\)", "", line).strip() for line in section.splitlines())
-    return [line for line in lines if line != "(no failures)"]
-
-
 def serve_files(jobs: Sequence[Job]) -> NodeFiles:
     """Let nodes fetch these jobs' files, by digest, and no others."""
     paths = {
         frame.digest: os.path.join(dataset.root, frame.name)
         for dataset in {id(job.dataset): job.dataset for job in jobs}.values()
-        for frame in dataset.splits["train"] + dataset.splits[jobs[0].split]
+        for frame in chain(*dataset.splits.values())
     }
-    paths |= {file.digest: file.path for job in jobs if (file := job.training.weights)}
+    paths |= {digest: path for job in jobs for digest, path in job.training.files.items()}
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     options: dict[str, Any] = {"num_cpus": 0, "max_restarts": -1, "max_task_retries": 3}
     server: Any = ray.remote(_FileServer).options(scheduling_strategy=here, **options).remote(paths)

@@ -1,7 +1,6 @@
 """Starting a private Ray, or joining a cluster on purpose."""
 
 import logging
-import os
 import secrets
 import signal
 import socket
@@ -11,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from subprocess import PIPE, Popen
 from typing import Any
-from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import ray
@@ -22,6 +20,7 @@ from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 import blur
 import detector
 import sweep
+from blur.support.environment import variables_set
 from blur.support.errors import InputError, WorkError
 from sweep.trials.ray import head
 from sweep.trials.resources import Node
@@ -59,12 +58,12 @@ def private_ray(machine: Node) -> Iterator[None]:
     on_loopback = {ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0"}
     command = [sys.executable, "-P", head.__file__, str(int(machine.cpus)), str(int(machine.gpus))]
     with ExitStack() as stack:
-        stack.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
-        for name, value in (
-            on_loopback | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": _TOKEN}
-        ).items():
-            stack.callback(_set_variable, name, os.environ.get(name))
-            _set_variable(name, value)
+        stack.callback(
+            setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER
+        )
+        ray_constants.ENABLE_RAY_CLUSTER = False
+        with_token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": _TOKEN}
+        stack.enter_context(variables_set(on_loopback | with_token))
         AuthenticationTokenLoader.instance().reset_cache()
         stack.callback(AuthenticationTokenLoader.instance().reset_cache)
         process = Popen(command, stdin=PIPE, stdout=PIPE, text=True, start_new_session=True)
@@ -82,10 +81,3 @@ def _connect(stack: ExitStack, address: str, **options: Any) -> None:
     ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False, **options)
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, on_sigterm)  # Ray's own dumps a native stack
-
-
-def _set_variable(name: str, value: str | None) -> None:
-    if value is None:
-        del os.environ[name]
-    else:
-        os.environ[name] = value

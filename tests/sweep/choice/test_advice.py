@@ -20,11 +20,11 @@ def advice_for(gain, *, base=30, luck=4, lowest=1, leaked=0, others=(), on_folds
     recipe = PRESETS["quick"].changed(steps=sweep.recipe.steps or PRESETS["quick"].steps)
     _, verdict, trials = judged(
         ap_of,
-        plan_for(dataset, sweep.grid, recipe, **design),
+        plan := plan_for(dataset, sweep.grid, recipe, **design),
         on_folds and partial(ap_of, gain=on_folds),
     )
     evidence = Evidence(verdict, trials, dataset, leaked, "a small model", others)
-    return advise(evidence, *propose_next(evidence, sweep, "quick", lowest, 192, lambda n: 60 * n))
+    return advise(evidence, *propose_next(evidence, sweep, plan.trainer, lowest, lambda n: 60 * n))
 
 
 def frames_from(lowest):

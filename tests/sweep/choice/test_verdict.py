@@ -3,7 +3,6 @@ from functools import partial
 
 import pytest
 
-from detector.recipe import PRESETS
 from sweep.choice.winner import choose_saved
 from sweep.options import Sweep
 from sweep.plan import make_plan
@@ -39,7 +38,7 @@ def test_a_candidate_that_keeps_every_frame_is_judged_like_any_other():
     baseline = plan_for(FRAMES, "0").trials[0].arm
     changed = tuple(frame._replace(digest=f"{frame.digest}'") for frame in TRAIN)
     remedy = replace(baseline, kind="restored", role="candidate", frames=changed)
-    plan = make_plan(FRAMES, [baseline, remedy], only(PRESETS["paper"]), Sweep(seeds=3))
+    plan = make_plan(FRAMES, [baseline, remedy], only(FRAMES), Sweep(seeds=3))
     winner, verdict, _ = judged(gaining(60), plan)
     assert (winner.train_images, verdict.finding, verdict.gain) == (300, "helps", about(60))
 
@@ -47,7 +46,7 @@ def test_a_candidate_that_keeps_every_frame_is_judged_like_any_other():
 def test_a_tie_goes_to_the_baseline_and_a_remedy_has_no_control():
     whole, control = (trial.arm for trial in plan_for(FRAMES, "0", control=True).trials)
     remedy = replace(whole, kind="augmented", role="candidate", shake=0.02)
-    plan = make_plan(FRAMES, [remedy, whole, control], only(PRESETS["paper"]), Sweep())
+    plan = make_plan(FRAMES, [remedy, whole, control], only(FRAMES), Sweep())
     winner, verdict, trials = judged(gaining(0), plan)
     assert (winner.arm, verdict.arm, verdict.over_control) == ("filtered", "augmented", None)
     assert len(trials) == 3 + 2 * 3

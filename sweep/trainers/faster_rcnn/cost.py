@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from statistics import fmean
-from typing import NamedTuple
 
 from msgspec import Struct
 
 from detector.data.dataset import Dataset
 from detector.train.training import Training, validation_steps
-from sweep.plan import Trial
+from sweep.trainers.faster_rcnn.training import as_rcnn
+from sweep.trials.trainer import Estimate, Work
 
 # Measured on two cores: starting Ray and MLflow and writing the outputs; handing a stage to Tune.
 _SECONDS_FOR_A_SWEEP, _SECONDS_FOR_A_STAGE = 12, 3
@@ -34,23 +34,6 @@ class Pace(Struct, frozen=True, kw_only=True):
     checkpoint_bytes: int
 
 
-class Work(NamedTuple):
-    trial: Trial
-    steps: int
-    """Those that are left."""
-
-
-class Estimate(Struct, frozen=True):
-    """The rest is None where the trials' device could not be timed."""
-
-    trainings: int
-    steps: int
-    seconds: int | None = None
-    disk_bytes: int | None = None
-    device: str | None = None
-    number_type: str | None = None
-
-
 def estimate_cost(
     stages: Sequence[Sequence[Work]],
     dataset: Dataset,
@@ -59,15 +42,13 @@ def estimate_cost(
 ) -> Estimate:
     """`rounds` says how many times as long so many trials take as one alone."""
     works = [work for stage in stages for work in stage]
-    trainings, steps = sum(work.steps > 0 for work in works), sum(work.steps for work in works)
-    if not trainings:
-        return Estimate(0, 0, _SECONDS_FOR_A_SWEEP, 0)
+    trainings, steps = (untimed := Estimate.untimed(stages)).trainings, untimed.steps
     seconds, disk, val = float(_SECONDS_FOR_A_SWEEP), 0, len(dataset.splits["val"])
     for stage in filter(None, stages):
         times = []
         for trial, left in stage:
-            if (pace := pace_of(training := trial.training)) is None:
-                return Estimate(trainings, steps)
+            if (pace := pace_of(training := as_rcnn(trial.training))) is None:
+                return untimed
             checked = 0 if trial.is_fresh else len(validation_steps(training, dataset)) * val
             checked += 2 * len(trial.scored.frames) if trial.scored else 0
             seen = training.steps * training.recipe.batch_size

@@ -13,8 +13,8 @@ from detector.data.dataset import Frames
 from detector.recipe import PRESETS, Architecture, Preset, Recipe
 from detector.train.weights import WeightsFile, find_weights
 from sweep.options import RecipeFlags, Sweep
+from sweep.plan.trainer import Varied
 
-Varied = dict[str, Any]
 # Eleven such trainings take about a minute on two cores.
 _DEMO = {"image_size": 96, "trainable_layers": 0, "pyramid_channels": 48, "steps": 160}
 _LEAST_EPOCHS = 2

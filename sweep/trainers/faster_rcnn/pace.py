@@ -22,7 +22,7 @@ from detector.data.dataset import Dataset
 from detector.recipe import TRAINING_VERSION
 from detector.train.resized import ResizedImages
 from detector.train.training import Training
-from sweep.plan.cost import Pace
+from sweep.trainers.faster_rcnn.cost import Pace
 from sweep.trials.job import Resources
 from sweep.trials.node_files import NodeFiles
 
@@ -94,7 +94,7 @@ class Paces:
         load = ResizedImages(lambda f: files.read(str(root / f.name), f.digest), training.recipe)
         pixels = {frame.digest: load(frame) for frame in self._frames}
         probe = pickle.dumps(Probe(replace(training, frames=self._frames), pixels, self._resources))
-        command = [sys.executable, "-P", "-m", "sweep.trials.timing"]
+        command = [sys.executable, "-P", "-m", "sweep.trainers.faster_rcnn.timing"]
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
 
         def time_one(_: int) -> bytes:

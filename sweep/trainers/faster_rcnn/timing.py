@@ -19,8 +19,8 @@ from detector.model.inference import detect_frames
 from detector.serve.detector import load_network
 from detector.train.batches import training_batches
 from detector.train.trainer import Trainer
-from sweep.plan.cost import Pace
-from sweep.trials.pace import Probe
+from sweep.trainers.faster_rcnn.cost import Pace
+from sweep.trainers.faster_rcnn.pace import Probe
 
 _SECONDS_OF_STEPS, _SECONDS_OF_DETECTING = 1.0, 0.1
 

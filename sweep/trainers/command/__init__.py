@@ -1,0 +1,1 @@
+"""`--trainer COMMAND`. docs/own-detector.md has the contract."""

@@ -1,0 +1,1 @@
+"""The default trainer. No other part of sweep/ knows its recipes, its weights or its model."""
