@@ -35,6 +35,7 @@ BENCHMARKS: dict[str, Callable[[Path], None]] = {
     "predict": predicting.run,
     "predict-paper": partial(predicting.run, preset="paper", count=1200),
     "video": predicting.run_video,
+    "video-hour": partial(predicting.run_video, minutes=60),
     "evaluate": predicting.run_evaluate,
     "ap": evaluation.run,
     "demo": demo.run,

@@ -1,7 +1,9 @@
 """Synthetic frames of a camera's size."""
 
+from itertools import chain, product
 from pathlib import Path
 
+import av
 import cv2
 import numpy as np
 
@@ -9,6 +11,8 @@ from blur.support.files import digest_of
 from blur.support.parallel import map_ahead
 from detector.data.dataset import Box, Frame, Frames
 from detector.data.synthetic import scene
+
+_PAN_FRAMES = 300
 
 
 def write_jpegs(folder: Path, count: int, width: int, height: int) -> Frames:
@@ -26,10 +30,23 @@ def write_jpegs(folder: Path, count: int, width: int, height: int) -> Frames:
     return tuple(map_ahead(write, range(count)))
 
 
-def write_video(path: Path, count: int, width: int, height: int) -> None:
-    """A camera that pans over one table, at 30 frames a second."""
-    table = cv2.resize(scene(np.random.default_rng(0))[0], (width + count, height))
-    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), 30, (width, height))
-    for left in range(count):
-        writer.write(np.ascontiguousarray(table[:, left : left + width]))
-    writer.release()
+def write_video(path: Path, seconds: int, width: int, height: int) -> None:
+    """H.264 at 30 frames a second and 8 Mbit/s, of a camera that pans over one table.
+
+    Ten seconds are encoded and repeated. Keyframes are 50 frames apart, and so off the seconds.
+    """
+    table = cv2.resize(scene(np.random.default_rng(0))[0], (width + 2 * _PAN_FRAMES, height))
+    table = cv2.add(table, np.random.default_rng(0).integers(0, 12, table.shape, np.uint8))
+    options = {"preset": "veryfast", "g": "50", "b": "8M"}
+    with av.open(path, "w") as container:
+        stream = container.add_stream("libx264", 30, options, width=width, height=height)
+        assert isinstance(stream, av.VideoStream)
+        views = (table[:, 2 * n : 2 * n + width].copy() for n in range(_PAN_FRAMES))
+        frames = (av.VideoFrame.from_ndarray(np.asarray(view, np.uint8), "bgr24") for view in views)
+        packets = [packet for frame in chain(frames, [None]) for packet in stream.encode(frame)]
+        for offset, packet in product(range(0, 30 * seconds, _PAN_FRAMES), packets):
+            copy = av.Packet(bytes(packet))
+            copy.pts, copy.dts = (packet.pts or 0) + offset, (packet.dts or 0) + offset
+            copy.stream, copy.time_base = stream, packet.time_base
+            copy.is_keyframe = packet.is_keyframe
+            container.mux(copy)

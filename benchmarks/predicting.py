@@ -6,7 +6,7 @@ from pathlib import Path
 from safetensors.torch import save
 
 from benchmarks.frames import write_jpegs, write_video
-from benchmarks.measuring import python, show
+from benchmarks.measuring import Cost, python, show
 from blur.support.files import write_bytes
 from detector.data.coco_form import coco_document
 from detector.model.build import build_model, start_from
@@ -77,15 +77,20 @@ def run(folder: Path, preset: Preset = "quick", count: int = _DISTINCT) -> None:
     show(f"predict with `{preset}` on {count:,} synthetic 5 MP JPEGs", stock.seconds, ours.seconds)
 
 
-def run_video(folder: Path) -> None:
+def run_video(folder: Path, minutes: int = 10) -> None:
+    def ours(video: str, every: int) -> Cost:
+        flags = f"--out={video}-{every}", f"--every={every}"
+        return python("-mdetector.predict", "model", video, *flags, folder=folder)
+
     write_untrained_model(folder / "model", PRESETS["quick"].architecture)
-    write_video(folder / "meal.mp4", 900, 1920, 1080)
-    for frames, every in ((30, 1), (1, 0)):
-        stock = python("-c", _STOCK_MODEL + _ON_A_VIDEO, "quick", frames, folder=folder)
-        flags = "--out=found", f"--every={every}"
-        ours = python("-mdetector.predict", "model", "meal.mp4", *flags, folder=folder)
-        what = f"30 s of synthetic 1080p video, --every {every} ({ours.peak_mb:.0f} MB)"
-        show(what, stock.seconds, ours.seconds)
+    write_video(folder / "meal.mp4", 60 * minutes, 1920, 1080)
+    write_video(folder / "tenth.mp4", 6 * minutes, 1920, 1080)
+    costs = {every: ours("meal.mp4", every) for every in (1, 15)}
+    for every, cost in costs.items():
+        stock = python("-c", _STOCK_MODEL + _ON_A_VIDEO, "quick", 30 * every, folder=folder)
+        what = f"{minutes} minutes of synthetic 1080p H.264, --every {every}"
+        show(what, stock.seconds, cost.seconds)
+    show("memory, against a tenth of it", ours("tenth.mp4", 1).peak_mb, costs[1].peak_mb, "MB")
 
 
 def run_evaluate(folder: Path) -> None:

@@ -132,6 +132,19 @@ def measure(
         ) from error
 
 
+def digests(files: Sequence[str]) -> list[str]:
+    """Without decoding any. It is empty for a file that cannot be read."""
+    from blur.images import UnreadableImage, read_bytes
+
+    def digest(file: str) -> str:
+        try:
+            return digest_of(read_bytes(file))
+        except UnreadableImage:
+            return ""
+
+    return list(map_ahead(digest, files))
+
+
 def _measure(
     index: "_Index", files: list[str], on_progress: Callable[[int], object]
 ) -> list[Outcome]:

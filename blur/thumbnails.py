@@ -26,6 +26,12 @@ def thumbnail_of(pixels: Pixels, side: int = SIDE) -> bytes:
     return cv2.resize(pixels, (side, side), interpolation=cv2.INTER_AREA).tobytes()
 
 
+def signature_of(thumbnail: bytes) -> bytes:
+    """Eight by eight grey levels: too coarse to show anything, and enough to know a copy by."""
+    grey = cv2.cvtColor(_pixels(thumbnail), cv2.COLOR_BGR2GRAY)
+    return cv2.resize(grey, (8, 8), interpolation=cv2.INTER_AREA).round().astype(np.uint8).tobytes()
+
+
 def mirrored(thumbnail: bytes) -> bytes:
     return _pixels(thumbnail)[:, ::-1].astype(np.uint8).tobytes()
 

@@ -17,6 +17,8 @@ IMAGE_SUFFIXES = (
 _VIDEO_SUFFIXES = (
     *(".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".flv", ".3gp"),
     *(".mts", ".m2ts", ".ts", ".ogv", ".asf", ".h264", ".mjpeg", ".mjpg"),
+    *(".insv", ".360", ".mod", ".tod", ".vob", ".mxf", ".dv", ".3g2", ".f4v", ".qt", ".dav"),
+    *(".hevc", ".h265", ".264", ".265", ".m2v", ".m2t", ".m1v", ".mpe", ".divx"),
 )
 # They hold a NAS's thumbnails and snapshots, or what was deleted.
 _SYSTEM_FOLDERS = {

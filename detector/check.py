@@ -10,7 +10,7 @@ from tyro.conf import Positional
 from blur.support.command import Command
 from blur.support.console import printable, say
 from blur.support.ledger import Ledger
-from detector.data.coco_form import SIGNATURE, annotation_files
+from detector.data.coco_form import annotation_files
 from detector.data.dataset import SPLITS, count_boxes
 from detector.data.loading import Checked, DataOptions, check_dataset
 from detector.data.problems import DatasetError
@@ -73,7 +73,6 @@ def _write_coco(checked: Checked, folder: Path) -> None:
     checked.refuse_inside(folder, "--to-coco")
     files, names = annotation_files(checked.dataset), [f"{split}.json" for split in SPLITS]
     out = Ledger(folder)
-    out.adopt({name: SIGNATURE for name in names if (folder / name).exists()})
     out.claim(names, "--to-coco")
     for name in names:
         if name in files:

@@ -14,8 +14,9 @@ from detector.metrics.presence import (
     Figures,
     Level,
     choose_confidence,
+    count_empty,
     figures_at,
-    measurable_level,
+    level_for,
 )
 from sweep.choice.advice import Advice
 from sweep.folder import WINNER, Files, RunFolder
@@ -33,6 +34,9 @@ class Presence(Struct, frozen=True):
     chosen_by: Level
     test_frames: Figures | None
     test_boxes: Figures | None
+    count_confidence: float | None = None
+    empty_frames: int | None = None
+    """Of the validation split. Formats 1 and 2 have neither."""
 
 
 class TestedModel(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -130,21 +134,24 @@ def model_of(
     trial = plan.trial_of(tested.identity)
     usage = Usage(
         confidence=tested.presence.confidence,
+        count_confidence=tested.presence.count_confidence,
+        empty_frames=tested.presence.empty_frames,
         measure=scores.of_new_frames,
         blur_threshold=advice.bt if scores.of_new_frames else 0,
         score_size=score_size,
         expects_restored=tested.arm in plan.remedy_frames,
     )
-    files = trainer.model_files(trial.training, plan.dataset, folder.records_of(trial), usage)
+    files = trainer.model_files(trial.training, trial.arm.dataset, folder.records_of(trial), usage)
     return {f"{tested.model}/{name}": data for name, data in files.items()}
 
 
 def _presence(dataset: Dataset, records: Records) -> Presence:
-    level = measurable_level(dataset.splits["val"])
-    confidence = choose_confidence(dataset.splits["val"], records.matches("val"), level)
-    if not (test := dataset.splits.get("test")):
-        return Presence(confidence, level, None, None)
-    matches = records.matches("test")
-    has_frames = level == measurable_level(test) == "frame"
-    by_frame = figures_at(test, matches, "frame", confidence) if has_frames else None
-    return Presence(confidence, level, by_frame, figures_at(test, matches, "box", confidence))
+    val, test = dataset.splits["val"], dataset.splits.get("test")
+    level, matches = level_for(empty := count_empty(val)), records.matches("val")
+    present, counted = (choose_confidence(val, matches, each) for each in (level, "box"))
+    by_frame = by_box = None
+    if test:
+        matches = records.matches("test")
+        by_frame = figures_at(test, matches, "frame", present) if count_empty(test) else None
+        by_box = figures_at(test, matches, "box", counted)
+    return Presence(present, level, by_frame, by_box, counted, empty)

@@ -35,7 +35,7 @@ def duration(seconds: float) -> str:
 
 
 @contextmanager
-def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
+def progress(label: str, total: int) -> Iterator[Callable[[float], None]]:
     """Yield a function that takes the count so far: a bar on a terminal, else a line at times."""
     if sys.stderr.isatty():
         from rich.console import Console
@@ -49,10 +49,10 @@ def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
 
     shown_at = time.monotonic()
 
-    def show(done: int) -> None:
+    def show(done: float) -> None:
         nonlocal shown_at
         if time.monotonic() - shown_at >= _SECONDS_BETWEEN_LINES:
             shown_at = time.monotonic()
-            say(f"{label}: {done:,} of {total:,}")
+            say(f"{label}: {int(done):,} of {total:,} ({done / max(total, 1):.0%})")
 
     yield show

@@ -1,14 +1,14 @@
 """Writing into a folder that users also keep files in, without replacing any of theirs."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 from urllib.parse import quote, unquote
 
 from blur.support.errors import InputError
-from blur.support.files import atomic_file, write_bytes
+from blur.support.files import atomic_file
 
 LEDGER = ".blursweep-wrote"
 
@@ -25,17 +25,9 @@ class Ledger:
     def names(self) -> set[str]:
         return {unquote(line.rpartition(b":")[0], errors="surrogateescape") for line in self._lines}
 
-    def adopt(self, beginnings: Mapping[str, bytes]) -> None:
-        """Where there is no list, a whole set of files that begin as ours do is ours."""
-        paths = {self.folder / name: start for name, start in beginnings.items()}
-        if not self._lines and all(begins_with(path, start) for path, start in paths.items()):
-            for name in beginnings:
-                self._note(self._line_now(name))
-
     def claim(self, names: Iterable[str], flag: str) -> None:
         for name in names:
-            is_free = not (self.folder / name).exists() or _growing(name) in self._lines
-            if not is_free and self._line_now(name) not in self._lines:
+            if (self.folder / name).exists() and self._line_now(name) not in self._lines:
                 raise InputError(
                     f"{self.folder / name} is not blursweep's, or was edited since, and is never "
                     f"replaced. Move it, or give {flag} another folder."
@@ -47,19 +39,6 @@ class Ledger:
             yield file
             file.seek(0)
             self._note(_line(name, file))  # first, so that no kill leaves a file unlisted
-
-    @contextmanager
-    def growing_file(self, name: str) -> Iterator[IO[bytes]]:
-        """Written in its place, so that what was done is there after any interruption."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        self._note(_growing(name))
-        (self.folder / name).unlink(missing_ok=True)
-        try:
-            with (self.folder / name).open("xb") as file:
-                yield file
-        finally:
-            self._lines = (self._lines | {self._line_now(name)}) - {_growing(name)}
-            write_bytes(self._path, b"\n".join(sorted(self._lines)))
 
     def _line_now(self, name: str) -> bytes:
         with (self.folder / name).open("rb") as file:
@@ -77,11 +56,6 @@ def begins_with(path: Path, start: bytes) -> bool:
         return False
     with path.open("rb") as file:
         return file.read(len(start)) == start
-
-
-def _growing(name: str) -> bytes:
-    """The line of a file whose digest is not yet known."""
-    return f"{quote(name, errors='surrogateescape')}:growing".encode()
 
 
 def _line(name: str, file: Any) -> bytes:

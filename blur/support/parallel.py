@@ -22,9 +22,13 @@ def usable_cores() -> int:
 
 
 def map_ahead(
-    work: Callable[[Item], Result], items: Iterable[Item], *, threads: int | None = None
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    *,
+    threads: int | None = None,
+    ahead: int = 4,
 ) -> Iterator[Result]:
-    """Like `map`, but on threads that run a few items ahead of the reader."""
+    """Like `map`, but on threads that each run `ahead` items ahead of the reader."""
     threads = threads or usable_cores()
     if threads == 1:
         yield from map(work, items)
@@ -34,7 +38,7 @@ def map_ahead(
     try:
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) >= 4 * threads:
+            if len(pending) >= ahead * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

@@ -95,20 +95,20 @@ def _note_images(survey: Survey, names: list[str], on_progress: Callable[[int], 
 def _score_video(survey: Survey, name: str, every: float) -> Iterator[Scored]:
     from blur.images import UnreadableImage
     from blur.survey.sheet import centre_of
-    from blur.video import video_frames
+    from blur.video import VideoFrame, video_frames
 
-    def frames() -> Iterator[tuple[int, "Pixels"]]:
+    def frames() -> Iterator[VideoFrame]:
         try:
             yield from video_frames(survey.folder / name, every)
         except UnreadableImage as error:
             survey.unreadable[name] = str(error)
 
-    def score(frame: tuple[int, "Pixels"]) -> Scored:
-        number, pixels = frame
+    def score(frame: VideoFrame) -> Scored:
+        number, pixels = frame.number, frame.pixels
         motion, brightness = (frame_score(pixels, measure) for measure in (MOTION, BRIGHTNESS))
         return Scored(f"{name}#{number}", name, motion, brightness, centre_of(pixels).copy())
 
-    return map_ahead(score, frames())
+    return map_ahead(score, frames(), ahead=2)
 
 
 def _lowest(kept: list[Scored], frame: Scored, key: Callable[[Scored], float]) -> list[Scored]:

@@ -11,11 +11,10 @@ from detector.data.readers.names import class_name
 THE_REST = "*"
 
 
-def rename_classes(listing: Listing, merge: Sequence[str], drop: Sequence[str]) -> None:
-    """Apply `--merge NEW=OLD,OLD` and `--drop OLD` to a listing. Emptied frames stay."""
-    if not merge and not drop:
+def rename_classes(listing: Listing, new_names: Mapping[str, str | None]) -> None:
+    """Frames that lose all of their boxes stay."""
+    if all(old == new for old, new in new_names.items()):
         return
-    new_names = new_class_names(listing, merge, drop)
     for entry in listing.entries:
         entry.boxes[:] = [
             box._replace(name=name)
@@ -38,11 +37,14 @@ def assign_ids(classes: Iterable[str], declared: Mapping[str, object]) -> dict[s
 
 
 def new_class_names(
-    listing: Listing, merge: Sequence[str], drop: Sequence[str]
+    listing: Listing, merge: Sequence[str], drop: Sequence[str], more: Sequence[str] = ()
 ) -> dict[str, str | None]:
-    """For each class, in the order in which they were declared. None is dropped."""
+    """What `--merge` and `--drop` make of each class, in their declared order. None is dropped.
+
+    `more` are a model's classes, which the rules may name too.
+    """
     used = sorted({box.name for entry in listing.entries for box in entry.boxes})
-    known = dict.fromkeys([*listing.category_ids, *used])
+    known = dict.fromkeys([*listing.category_ids, *used, *more])
     rules: list[tuple[str | None, str]] = [(None, names) for names in drop]
     for rule in merge:
         target, equals, names = rule.partition("=")

@@ -40,6 +40,10 @@ class Frame(NamedTuple):
     """Shared by frames that are not independent of each other. None for a frame on its own."""
     video: str | None = None
     """The first frame of its video or burst. That is within its unit, unless it was cut."""
+    signature: bytes = b""
+    """Eight by eight grey levels, by which a model knows copies of its training frames."""
+    original: str = ""
+    """The digest of the frame that this one was restored from."""
 
     @property
     def unit_name(self) -> str:

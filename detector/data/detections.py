@@ -1,6 +1,7 @@
 """Another detector's detections: reading them, and checking them against the frames."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
@@ -12,7 +13,7 @@ import numpy as np
 
 from blur.support.errors import InputError
 from blur.support.values import grouped
-from detector.data.dataset import Dataset, Frame, most_boxes
+from detector.data.dataset import Frame, most_boxes
 from detector.data.problems import cause_of
 from detector.data.readers.documents import load_lines, read_within_limit
 from detector.data.readers.finder import ImageFinder
@@ -24,6 +25,7 @@ Found = dict[str, list[Detection]]
 """By a frame's digest."""
 # Detectors that are meant for people cut off at 0.25 or 0.5, and those that are scored at 0.05.
 _HIGH_CONFIDENCE = 0.1
+_NAMED_BY_CONTENT = re.compile(r"[0-9a-f]{16}\.\w+")
 
 
 class Record(msgspec.Struct):
@@ -56,33 +58,28 @@ def read_trainers_output(out: Path, frames: Sequence[Frame], ids: Mapping[str, i
     return _checked([pair for f in files for pair in _from_yolo(f, frame_of(f.name), list(ids))])
 
 
-def read_detections_file(file: Path, dataset: Dataset, scored: Sequence[Frame]) -> Found:
-    """With the dataset's ids. Records of its frames that are not `scored` are passed over."""
-    every = {frame.name: frame for frames in dataset.splits.values() for frame in frames}
-    wanted = {frame.name for frame in scored}
-    by_content = {name_by_content(frame): name for name, frame in every.items()}
-    by_id = grouped(wanted, lambda name: str(every[name].id))
-    finders = [ImageFinder(dataset.root, sorted(names)) for names in (wanted, every)]
+def read_detections_file(
+    file: Path, root: Path, names: Sequence[str], scored: Sequence[Frame], ids: Mapping[str, int]
+) -> Found:
+    """Records of those of the set's `names` that are not `scored` are passed over."""
+    wanted = {frame.name: frame for frame in scored}
+    by_content = {name_by_content(frame): frame for frame in scored}
+    by_id = grouped(wanted, lambda name: str(wanted[name].id))
+    among_all, among_wanted = (ImageFinder(root, sorted(each)) for each in (names, wanted))
 
     @cache
     def frame_of(name: str, image_id: object) -> Frame | None:
-        if name in by_content:
-            found = [by_content[name]]
-        elif name:
-            found = finders[1].find(name)
-            found = found if len(found) == 1 else finders[0].find(name)
-        else:
-            found = by_id.get(str(image_id), [])
+        if _NAMED_BY_CONTENT.fullmatch(name) and not among_all.find(name):
+            return by_content.get(name)
+        found = among_all.find(name) if name else by_id.get(str(image_id), [])
+        if name and len(found) > 1:
+            found = among_wanted.find(name)
         if len(found) != 1:
             raise ValueError(f"gave detections for {name or image_id!r:.80}, which is no one frame")
-        return every[found[0]] if every[found[0]].digest in digests else None
+        return wanted.get(found[0])
 
-    digests = {frame.digest for frame in scored}
     try:
-        records = read_records(file)
-        return from_records(
-            records, lambda r: frame_of(r.file_name, r.image_id), dataset.category_ids
-        )
+        return from_records(read_records(file), lambda r: frame_of(r.file_name, r.image_id), ids)
     except ValueError as error:
         raise InputError(f"The detector behind {file} {cause_of(error)}.") from error
 

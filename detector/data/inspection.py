@@ -29,7 +29,7 @@ def inspect(
     listing: Listing, root: Path, score_size: int | None, measures: Sequence[Measure]
 ) -> tuple[dict[Split | None, list[Frame]], dict[str, Measurement]]:
     """Return each split's sound frames, and their measurements by digest. Report the others."""
-    from blur.thumbnails import SIDE  # with OpenCV, which --help need not load
+    from blur.thumbnails import SIDE, signature_of  # with OpenCV, which --help need not load
 
     entries = _without_repeats(listing)
     with progress("Scoring", len(entries)) as show:
@@ -59,6 +59,7 @@ def inspect(
             kept = tuple(sorted(counts))
             size = image.width, image.height
             frame = Frame(usable_id(entry.id), entry.name, *size, image.digest, image.score, kept)
+            frame = frame._replace(signature=signature_of(image.thumbnail))
             splits.setdefault(entry.split, []).append(frame)
     return splits, {image.digest: image for _, image in measured}
 

@@ -12,7 +12,7 @@ from blur.support.console import counted
 from blur.support.errors import InputError
 from blur.support.table import Table
 from blur.support.values import check_fields
-from detector.data.classes import assign_ids, rename_classes
+from detector.data.classes import assign_ids, new_class_names, rename_classes
 from detector.data.dataset import (
     SPLITS,
     Dataset,
@@ -32,6 +32,7 @@ from detector.data.problems import (
     Kind,
     Problem,
     describe,
+    refuse_bad_images,
 )
 from detector.data.readers import dataset_folder, read_listing
 from detector.data.readers.listing import Listing
@@ -103,11 +104,7 @@ class Checked:
         return sum(frame.unit_name in trained for frame in splits["val"])
 
     def refuse_bad_images(self) -> None:
-        if bad_images := [p for p in self.stoppers if p.kind in BAD_IMAGE_KINDS]:
-            raise InputError(
-                f"{self.dataset.root} has bad images or labels. Mend them, or go on without them "
-                f"with --skip-bad-images.\n{describe(bad_images, examples=None)}"
-            )
+        refuse_bad_images(self.stoppers, self.dataset.root)
 
     def usable(self) -> Dataset:
         """The dataset to train on, or an error that lists all that stops a run."""
@@ -140,11 +137,8 @@ class Checked:
         return "\n\n".join(filter(None, notes))
 
 
-def check_dataset(path: Path, options: DataOptions, measures: Sequence[Measure] = ()) -> Checked:
-    """The `measures` go into the index on the way, which saves decoding again."""
-    from detector.data import units  # with OpenCV, which --help need not load
-
-    group_of = units.grouper(options.group_by) if options.group_by else None
+def read_labels(path: Path, options: DataOptions) -> tuple[Listing, Path]:
+    """With the folder that its names start from. No image is decoded."""
     images = Path(options.images) if options.images else None
     listing, root = read_listing(path, images, options.unlabelled)
     if listing.may_hold_angles and not options.sixth_column:
@@ -153,7 +147,16 @@ def check_dataset(path: Path, options: DataOptions, measures: Sequence[Measure] 
             "its sixth column holds whole numbers, which may be angles or track ids. For ids, give "
             "--sixth-column track-id. Export turned boxes as four corners, as YOLO's OBB has them.",
         )
-    rename_classes(listing, options.merge, options.drop)
+    return listing, root
+
+
+def check_dataset(path: Path, options: DataOptions, measures: Sequence[Measure] = ()) -> Checked:
+    """The `measures` go into the index on the way, which saves decoding again."""
+    from detector.data import units  # with OpenCV, which --help need not load
+
+    group_of = units.grouper(options.group_by) if options.group_by else None
+    listing, root = read_labels(path, options)
+    rename_classes(listing, new_class_names(listing, options.merge, options.drop))
     found, measured = inspect(listing, root, options.score_size, measures)
     found, copies, moments = units.relate(found, listing, measured, group_of, root)
     splits, drawn = _complete(found, listing, options, moments)
@@ -163,7 +166,7 @@ def check_dataset(path: Path, options: DataOptions, measures: Sequence[Measure] 
     names = (box.name for frames in splits.values() for frame in frames for box in frame.boxes)
     dataset = Dataset(
         root=root,
-        splits={split: _numbered(splits[split]) for split in SPLITS if split in splits},
+        splits={split: numbered(splits[split]) for split in SPLITS if split in splits},
         category_ids=assign_ids(names, listing.category_ids),
         synthetic=listing.synthetic,
     )
@@ -260,7 +263,7 @@ def _without(dataset: Dataset, copies: Set[str]) -> Dataset:
     return replace(dataset, splits={**dataset.splits, "train": kept})
 
 
-def _numbered(frames: Sequence[Frame]) -> Frames:
+def numbered(frames: Sequence[Frame]) -> Frames:
     """By name, with the user's ids if all of the split's are usable."""
     ordered = sorted(frames, key=lambda frame: frame.name)
     ids = {frame.id for frame in ordered}

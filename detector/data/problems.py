@@ -77,6 +77,14 @@ def cause_of(error: ValueError) -> str:
     return error.problem.message if isinstance(error, DatasetError) else str(error)
 
 
+def refuse_bad_images(problems: Iterable[Problem], root: Path) -> None:
+    if bad_images := [problem for problem in problems if problem.kind in BAD_IMAGE_KINDS]:
+        raise InputError(
+            f"{root} has bad images or labels. Mend them, or go on without them "
+            f"with --skip-bad-images.\n{describe(bad_images, examples=None)}"
+        )
+
+
 def describe(problems: Iterable[Problem], *, examples: int | None) -> str:
     """List problems by kind, with counts, and with all files or only some `examples`."""
     by_kind = grouped(problems, lambda problem: problem.kind)

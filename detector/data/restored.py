@@ -33,7 +33,9 @@ def read_restored(dataset: Dataset, folder: Path) -> Dataset:
                 f"{name} is {found.width}×{found.height}, not {frame.width}×{frame.height}"
             )
         else:
-            restored[original] = frame._replace(name=name, digest=found.digest, score=found.score)
+            restored[original] = frame._replace(
+                name=name, digest=found.digest, score=found.score, original=frame.digest
+            )
     if faults:
         raise InputError(
             f"--restored {folder} must hold every frame, under its name and at its size."

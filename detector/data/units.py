@@ -82,7 +82,9 @@ def relate(
         group = group_of(name) if group_of else None
         return frame._replace(group=group, unit=unit_of.get(name), video=video_of.get(name))
 
-    picture, order = _first_names([*families, *copies]), dict[str, int]()
+    # A view that a video comes back to is another moment of it, though it may count as a copy.
+    apart = [(a, b) for a, b in copies if not a.video or a.video != b.video]
+    picture, order = _first_names([*families, *apart]), dict[str, int]()
     for name in video_of:
         order.setdefault(picture.get(name, name), len(order))
     firsts = ((frame.name, picture.get(frame.name, frame.name)) for frame in frames)

@@ -1,11 +1,13 @@
 """A trained detector, loaded from its folder and run on new frames."""
 
-from collections import Counter
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import torch
+from PIL.Image import Image as PillowImage
 from safetensors import SafetensorError
 from safetensors.torch import load
 
@@ -24,28 +26,20 @@ from detector.model.network import Network
 from detector.recipe import Architecture, Device
 from detector.serve.inputs import Channels, Image, detached, pixels_of
 from detector.serve.model_folder import read_config
+from detector.serve.prediction import Prediction, predicted
+
+Tag = TypeVar("Tag")
+_OVERLAP_OF_ONE_THING = 0.5
 
 
-@dataclass(frozen=True, kw_only=True)
-class Prediction:
-    blur_score: float
-    blurry: bool
-    """Whether the score is below the model's blur threshold."""
-    detections: list[Detection] | None = None
-    """Down to a score of 0.05, so that AP can be computed. None for a skipped frame."""
-    confident: list[Detection] | None = None
-    """Those that reach the model's confidence threshold."""
-    score_scale: float = 1.0
-    """By which it was resized for its score, to be as large as the frames of the sweep."""
+class Prepared(NamedTuple):
+    """A frame's blur score, and the frame at the model's size."""
 
-    @property
-    def present(self) -> bool | None:
-        """Whether the frame holds any of the classes."""
-        return None if self.confident is None else bool(self.confident)
-
-    @property
-    def counts(self) -> Counter[str]:
-        return Counter(detection.name for detection in self.confident or ())
+    score: float
+    scale: float
+    """By which it was resized for its score."""
+    resized: Resized | None
+    """None if it is skipped."""
 
 
 class WrongWeights(Exception):
@@ -88,18 +82,7 @@ class Detector:
     ) -> None:
         check_value("device", device, Device)
         folder = model_in(Path(folder))
-        config = read_config(folder)
-        if confidence is not None:
-            check_value("confidence", confidence, float)
-            if not 0 <= confidence <= 1:
-                raise InputError(f"--confidence {confidence} is out of range. Give 0 to 1.")
-            config = replace(config, confidence=confidence)
-        if blur_threshold is not None:
-            check_value("blur_threshold", blur_threshold, float)
-            if not blur_threshold >= 0:
-                raise InputError(f"--blur-threshold {blur_threshold} is no score. Give 0 or more.")
-            config = replace(config, blur_threshold=blur_threshold)
-        self.config = config
+        self.config = config = read_config(folder, blur_threshold, confidence)
         chosen = choose_device(device)
         path = folder / WEIGHTS_FILE
         try:
@@ -126,17 +109,44 @@ class Detector:
     ) -> Iterator[Prediction | UnreadableImage]:
         """Yield an outcome for each image, in order and in constant memory."""
         check_value("channels", channels, Channels)
+        if isinstance(images, str | bytes | os.PathLike | PillowImage):
+            raise InputError(
+                "predict_each takes several images. Give a list, such as "
+                "sorted(Path(folder).glob('*.jpg')), or use predict for one."
+            )
         if batch_size < 1:
             raise InputError(f"--batch-size {batch_size} is too small. Give 1 or more.")
-        opened = map_ahead(
-            lambda image: self._open(image, channels, skip_blurry), map(detached, images)
+
+        def opened(image: Image) -> tuple[Prepared | UnreadableImage, Prepared | None]:
+            try:
+                prepared = self.prepare(pixels_of(image, channels), skip_blurry=skip_blurry)
+            except UnreadableImage as error:
+                return error, None
+            return prepared, prepared
+
+        return (
+            predicted(self.config, tag.score, tag.scale, found)
+            if isinstance(tag, Prepared)
+            else tag
+            for tag, found in self.detect_each(map_ahead(opened, map(detached, images)), batch_size)
         )
-        classes, most_boxes = self.config.classes, self.config.most_boxes
-        for outcome, found in detect_each(self._network, classes, opened, batch_size, most_boxes):
-            if isinstance(outcome, Prediction) and found is not None:
-                confident = [d for d in found if d.score >= self.config.confidence]
-                outcome = replace(outcome, detections=found, confident=confident)
-            yield outcome
+
+    def prepare(self, pixels: Pixels, *, skip_blurry: bool) -> Prepared:
+        config, (height, width) = self.config, pixels.shape[:2]
+        size = config.size_for_scoring(max(height, width))
+        score = frame_score(pixels, config.measure, size=size)
+        scale = size / max(height, width) if size and not config.score_size else 1.0
+        if skip_blurry and score < config.blur_threshold:
+            return Prepared(score, scale, None)
+        small = resize(pixels, config.architecture.scale_for(width, height))
+        return Prepared(score, scale, Resized(small, width, height))
+
+    def detect_each(
+        self, tagged: Iterable[tuple[Tag, Prepared | None]], batch_size: int
+    ) -> Iterator[tuple[Tag, list[Detection] | None]]:
+        images = ((tag, prepared.resized if prepared else None) for tag, prepared in tagged)
+        config = self.config
+        return detect_each(self._network, config.classes, images, batch_size, config.most_boxes)
 
     def coco_results(
         self, frames: Sequence[Frame], ids: Mapping[str, int], load: Callable[[Frame], Pixels]
@@ -150,23 +160,14 @@ class Detector:
 
         return detect_frames(self._network, classes, frames, ids, resized, batch, usable_cores())
 
-    def _open(
-        self, image: Image, channels: Channels, skip_blurry: bool
-    ) -> tuple[Prediction | UnreadableImage, Resized | None]:
-        try:
-            pixels = pixels_of(image, channels)
-        except UnreadableImage as error:
-            return error, None
-        config, longer_side = self.config, max(pixels.shape[:2])
-        size = config.size_for_scoring(longer_side)
-        score = frame_score(pixels, config.measure, size=size)
-        scored = Prediction(
-            blur_score=score,
-            blurry=score < config.blur_threshold,
-            score_scale=size / longer_side if size and not config.score_size else 1.0,
-        )
-        if scored.blurry and skip_blurry:
-            return scored, None
-        height, width = pixels.shape[:2]
-        scale = self.config.architecture.scale_for(width, height)
-        return scored, Resized(resize(pixels, scale), width, height)
+
+def without_overlaps(results: Iterable[CocoResult]) -> Iterator[CocoResult]:
+    """Once classes are merged, one thing may have been found as each of them."""
+    from torchvision.ops import batched_nms, box_convert
+
+    for _, of_frame in groupby(results, lambda result: result["image_id"]):
+        own = list(of_frame)
+        boxes = box_convert(torch.tensor([result["bbox"] for result in own]), "xywh", "xyxy")
+        scores = torch.tensor([result["score"] for result in own])
+        classes = torch.tensor([result["category_id"] for result in own])
+        yield from (own[n] for n in batched_nms(boxes, scores, classes, _OVERLAP_OF_ONE_THING))

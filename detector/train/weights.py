@@ -5,7 +5,7 @@ import json
 import os
 import re
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,6 +15,7 @@ from blur.support.errors import InputError
 from blur.support.files import digest_of
 from blur.support.run_folders import WEIGHTS_FILE, model_in
 from detector.data.dataset import Dataset, Frame
+from detector.data.seen import marks_of, seen_among
 from detector.recipe import Architecture
 from detector.train.downloads import coco_weights, imagenet_weights
 
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
 NAMED = ("imagenet", "coco", "none")
 _RESNET, _CLASS_LAYERS = "backbone.body.", "roi_heads.box_predictor."
-_TRAINED_ON, _DIGITS = "trained_on", 12
+_TRAINED_ON = "trained_on"
 # Where a training's checkpoint keeps the weights, and what wrappers put before their names.
 _CHECKPOINT_KEYS = ("model", "state_dict", "model_state_dict")
 _WRAPPERS = re.compile(r"^((module|model|_orig_mod)\.)+")
@@ -38,10 +39,10 @@ class WeightsFile(NamedTuple):
     path: str
     digest: str
     trained_on: frozenset[str] = frozenset()
-    """The first digits of its training frames' digests, as far as they are known."""
+    """The marks of its training frames, as far as they are known."""
 
-    def has_trained_on(self, frame: Frame) -> bool:
-        return frame.digest[:_DIGITS] in self.trained_on
+    def seen_among(self, frames: Sequence[Frame]) -> list[Frame]:
+        return seen_among(frames, self.trained_on) if self.trained_on else []
 
 
 def find_weights(
@@ -90,9 +91,9 @@ def parse_weights(path: str, data: bytes) -> dict[str, "Tensor"]:
         ) from error
 
 
-def lineage(digests: Iterable[str], start: WeightsFile | None) -> dict[str, str]:
+def lineage(frames: Sequence[Frame], start: WeightsFile | None) -> dict[str, str]:
     """The metadata by which a weights file tells, wherever it goes, what it has trained on."""
-    seen = {digest[:_DIGITS] for digest in digests} | (start.trained_on if start else set())
+    seen = marks_of(frames) | (start.trained_on if start else set())
     return {_TRAINED_ON: " ".join(sorted(seen))}
 
 
@@ -103,7 +104,7 @@ def read_lineage(path: Path) -> WeightsFile:
 
 def refuse_if_held_out_was_seen(start: WeightsFile, dataset: Dataset) -> None:
     held_out = (*dataset.splits["val"], *dataset.splits.get("test", ()))
-    if seen := [frame.name for frame in held_out if start.has_trained_on(frame)]:
+    if seen := [frame.name for frame in start.seen_among(held_out)]:
         raise InputError(
             f"{start.path} has trained on {counted(len(seen), 'frame')} of this validation or test "
             f"split, such as {seen[0]}, which would flatter every score. Give other --weights."

@@ -11,7 +11,7 @@ from blur.support.table import Table
 from blur.support.values import grouped
 from detector.data.dataset import Frames, count_boxes
 from detector.data.problems import LEAK_KINDS, Kind
-from detector.metrics.presence import Figures
+from detector.metrics.presence import explain_confidence, in_words
 from sweep.choice.advice import WHY_UNTESTED, Advice
 from sweep.choice.held_out import HeldOut
 from sweep.choice.judging import lack_of
@@ -209,20 +209,19 @@ def which_model_is_saved(result: Result) -> str:
 
 
 def model_notes(result: Result, saved: TestedModel) -> Iterator[str]:
-    presence, level = saved.presence, saved.presence.chosen_by
-    at = f"confidence {presence.confidence:.2f}, chosen by {level}-level F1 on validation"
+    presence = saved.presence
     yield from result.warnings
     if saved.arm in result.remedy_frames:
         yield f"These figures are on {saved.arm} frames, which the saved model expects."
     if saved.test is None:
         yield "The dataset has no test split, so the sweep ends at the choice."
-        yield f"A frame counts as present from {at}."
-    elif presence.test_frames:
-        yield f"Present or not, per test frame: {_figures(presence.test_frames)} ({at})."
+    yield explain_confidence(presence.confidence, presence.count_confidence, presence.empty_frames)
+    if presence.test_frames:
+        yield f"Present or not, per test frame: {in_words(presence.test_frames)}."
     elif presence.test_boxes:
-        split = "Validation" if level == "box" else "Test"
-        yield f"{split} has no empty frames, so the frame-level figures cannot be measured."
-        yield f"Per test box, at IoU 0.5: {_figures(presence.test_boxes)} ({at})."
+        yield "Test has no empty frames, so the frame-level figures cannot be measured."
+    if presence.test_boxes:
+        yield f"Per test box, at IoU 0.5: {in_words(presence.test_boxes)}."
     if result.tested_models > 1:
         yield f"{result.tested_models} models in this folder have been run on the test split."
     for kind in (Kind.copy_across_splits, *LEAK_KINDS):
@@ -240,7 +239,3 @@ def _sizes(plan: Plan, score_size: int | None) -> str:
     if max(map(max, sizes)) > 1.25 * min(map(max, sizes)):
         return f"{text} The score depends on size: --score-size N scores all at one."
     return text
-
-
-def _figures(figures: Figures) -> str:
-    return "precision {precision:.3f}, recall {recall:.3f}, F1 {f1:.3f}".format(**figures)

@@ -143,5 +143,6 @@ def make_plan(
         )
         trials.append(Trial(arm, varied, training, budget))
     wants_folds = fresh and sweep.folds == "auto"
-    folds = make_folds(dataset.splits["train"], arms, trainer.has_trained_on) if wants_folds else []
+    train = dataset.splits["train"]
+    folds = make_folds(train, arms, trainer.seen_among(train)) if wants_folds else []
     return Plan(dataset, trainer, tuple(trials), sweep.margin, range(1, 1 + fresh), folds)

@@ -1,7 +1,7 @@
 """Cross-validation: the parts of the training split that fresh seeds hold out in turn."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -37,11 +37,9 @@ class ScoredFrames:
         return fingerprint([(frame.digest, frame.boxes) for frame in self.frames])
 
 
-def make_folds(
-    train: Frames, arms: Sequence[Arm], was_trained_on: Callable[[Frame], bool]
-) -> list[Fold]:
+def make_folds(train: Frames, arms: Sequence[Arm], trained_on: Iterable[Frame]) -> list[Fold]:
     """Of whole units, and the same for every arm. None if one would have, or leave, too little."""
-    seen = {frame.unit_name for frame in train if was_trained_on(frame)}
+    seen = {frame.unit_name for frame in trained_on}
     units = grouped((f for f in train if f.unit_name not in seen), lambda frame: frame.unit_name)
     dealt, boxes = _deal(units.values()), count_boxes(train).total()
     folds = [

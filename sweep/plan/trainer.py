@@ -108,6 +108,6 @@ class TrainingPlanner(ABC):
     def notes(self) -> list[str]:
         """For the plan."""
 
-    def has_trained_on(self, frame: Frame) -> bool:
-        """Whether the weights that it starts from have."""
-        return False
+    def seen_among(self, frames: Sequence[Frame]) -> set[Frame]:
+        """Those that the weights which it starts from have trained on."""
+        return set()

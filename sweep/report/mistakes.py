@@ -30,7 +30,7 @@ def examples(run: Finished, camera: Camera) -> dict[str, list[Example]]:
     frames = sorted((f for f in run.dataset.splits["val"] if f.objects), key=lambda f: f.score)
     count, confidence = (
         min(_FRAMES_AT_EACH_END, (len(frames) + 1) // 2),
-        run.saved.presence.confidence,
+        run.saved.presence.count_confidence or run.saved.presence.confidence,
     )
     confident = (r for r in run.records(run.saved).predictions("val") if r["score"] >= confidence)
     found = grouped(confident, lambda result: result["image_id"])

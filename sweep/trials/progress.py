@@ -20,7 +20,11 @@ _SECONDS_BEFORE_WAITING_IS_TOLD = 30
 
 class TrialProgress(Progress):
     def __init__(
-        self, jobs: Sequence[Job], seconds_left: Callable[[], float | None], executor: Executor
+        self,
+        jobs: Sequence[Job],
+        seconds_left: Callable[[], float | None],
+        executor: Executor,
+        warned: set[str],
     ) -> None:
         super().__init__(
             TextColumn("{task.description}", markup=False),
@@ -36,7 +40,7 @@ class TrialProgress(Progress):
         self._seconds_left = seconds_left
         self._whole = self.add_task("The whole sweep", total=None, status="", visible=False)
         self._bars: dict[str, Task] = {}
-        self._told: set[str] = set()
+        self._warned = warned
         self._waiting = {job.key for job in jobs}
         self._changed_at = time.monotonic()
 
@@ -50,8 +54,9 @@ class TrialProgress(Progress):
             self._changed_at = time.monotonic()
         (self._waiting.add if update.state == "retrying" else self._waiting.discard)(job.key)
         if update.state == "running":
-            for note in sorted(set(update.history.warnings if update.history else ()) - self._told):
-                self._told.add(note)
+            warnings = update.history.warnings if update.history else ()
+            for note in sorted(set(warnings) - self._warned):
+                self._warned.add(note)
                 say(f"{job.name}: warning: {note}")
             self._show_running(job, update.history, update.status)
             return

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from blur.support.console import counted, say
 from blur.support.errors import InputError, explain
@@ -31,6 +31,7 @@ class Runner:
     executor: Executor
     clock: Clock
     on_update: Callable[[Trial, Update], None]
+    _warned: set[str] = field(default_factory=set)
 
     def train(self, trials: Sequence[Trial], *, early_stop: bool = False) -> list[TrialResult]:
         sharing = grouped(trials, lambda trial: trial.key)
@@ -130,7 +131,7 @@ class Runner:
             if refusals:
                 raise InputError(refusals[0])
 
-        progress = TrialProgress(jobs, self.clock.seconds_left, self.executor)
+        progress = TrialProgress(jobs, self.clock.seconds_left, self.executor, self._warned)
         with progress, ThreadPoolExecutor(1) as collector:
             self.executor.run(jobs, on_update, on_tick, stoppable)
             on_tick()

@@ -40,6 +40,8 @@ class Usage(NamedTuple):
     """What the sweep has found out about using a model."""
 
     confidence: float
+    count_confidence: float | None
+    empty_frames: int | None
     measure: Measure | None
     blur_threshold: float
     score_size: int | None

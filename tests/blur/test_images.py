@@ -35,7 +35,7 @@ def test_exif_may_follow_a_pngs_pixels():
 def test_xmp_turns_nothing():
     xmp = b'<x:xmpmeta><rdf:Description tiff:Orientation="6"/></x:xmpmeta>'
     Image.fromarray(noise(0)).save(file := io.BytesIO(), "JPEG", xmp=xmp)
-    for pixels, orientation in (decode(file.getvalue()), from_pillow(Image.open(file))):
+    for pixels, orientation, _ in (decode(file.getvalue()), from_pillow(Image.open(file))):
         assert (pixels.shape, orientation) == ((48, 64, 3), 1)
 
 

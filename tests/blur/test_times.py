@@ -2,7 +2,7 @@ from datetime import datetime
 
 import pytest
 
-from blur.times import time_in
+from blur.times import time_in, times_in_names
 
 
 @pytest.mark.parametrize(
@@ -24,3 +24,9 @@ def test_the_usual_spellings(text):
 @pytest.mark.parametrize("text", ["20261230_0001.jpg", "20261330_200509", "0000:00:00 00:00:00"])
 def test_what_is_no_time(text):
     assert time_in(text) is None
+
+
+def test_a_videos_time_or_a_counter_in_frames_names_is_no_time_of_theirs():
+    assert len(times_in_names(f"20261230_0800{n:02}.jpg" for n in range(60))) == 60
+    assert not times_in_names(f"VID_20261230_080000_{n:04}.jpg" for n in range(60))
+    assert not times_in_names(f"20261230_{n:06}.jpg" for n in range(200))

@@ -9,7 +9,7 @@ from detector.data.coco_form import coco_document
 from detector.data.dataset import Box, Frame
 from detector.metrics.coco import evaluate, outcomes_in
 from detector.metrics.matches import Matches
-from detector.metrics.presence import choose_confidence, figures_at, measurable_level
+from detector.metrics.presence import choose_confidence, figures_at, level_for
 from detector.metrics.reference import pycocotools_metrics
 
 IDS = {"food": 0, "tea": 5, "absent": 9}
@@ -143,9 +143,18 @@ def test_the_confidence_has_the_best_f1_at_the_level_that_can_be_measured():
         found(3, "food", plate[1:5], 0.2),
     ]
     matches = evaluate(frames, IDS, results).matches
-    assert (measurable_level(frames), measurable_level(frames[:2])) == ("frame", "box")
+    assert [level_for(empty) for empty in (0, 2, 29, 30)] == ["box", "box", "box", "frame"]
     assert choose_confidence(frames, matches, "frame") == pytest.approx(0.4)
     assert choose_confidence(frames, matches, "box") == pytest.approx(0.75)
     by_frame, by_box = (figures_at(frames, matches, level, 0.4) for level in ("frame", "box"))
     assert by_frame == pytest.approx({"precision": 1, "recall": 2 / 3, "f1": 0.8})
     assert by_box == pytest.approx({"precision": 0.5, "recall": 1 / 3, "f1": 0.4})
+
+
+def test_a_few_empty_frames_weigh_as_much_as_many_full_ones():
+    """Saying yes to all would find 40 more of 300, and call every empty frame food."""
+    plate = Box("food", 0, 0, 50, 50)
+    frames = [frame(n, [plate] * (n < 300)) for n in range(330)]
+    scores = [0.9] * 260 + [0.1] * 40 + [0.15] * 30
+    results = [found(n, "food", plate[1:5], score) for n, score in enumerate(scores)]
+    assert choose_confidence(frames, evaluate(frames, IDS, results).matches, "frame") > 0.15

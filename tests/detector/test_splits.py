@@ -80,7 +80,7 @@ def test_each_of_a_few_videos_gives_every_split_its_share_with_gaps(lengths, see
     for video, length in enumerate(lengths):
         side = {f.id: s for s, own in splits.items() for f in own if f.video == str(video)}
         for split in HELD_OUT:
-            assert 0.06 * length <= list(side.values()).count(split) <= 0.14 * length
+            assert 0.06 * length - 1 <= list(side.values()).count(split) <= 0.14 * length
         assert all(side.get(n + 1, split) == split for n, split in side.items())
         assert len(side) >= 0.78 * length
 

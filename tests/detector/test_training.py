@@ -117,7 +117,7 @@ def test_frames_of_about_one_shape_share_a_batch_and_a_canvas(dataset):
         frame._replace(width=width, height=height)
         for frame, (width, height) in zip(dataset.splits["train"] * 4, cycle(sizes))
     ]
-    recipe = PRESETS["quick"].changed(weights="none", steps=48)
+    recipe = PRESETS["quick"].changed(weights="none", steps=48, batch_size=4)
     wanted = training(dataset, frames, recipe)
 
     def marked(frame):
@@ -181,9 +181,9 @@ def test_the_paper_preset_is_torchvisions_recipe_scaled_to_the_batch():
 def test_the_rate_and_the_decay_follow_the_optimizer_unless_given():
     quick, paper = PRESETS["quick"], PRESETS["paper"]
     for recipe, lr, decay in [
-        (quick.changed(optimizer="sgd"), 0.005, 1e-4),
-        (quick.changed(optimizer="sgd", lr=0.01), 0.01, 1e-4),
-        (quick.changed(optimizer="sgd", weight_decay=0.05), 0.005, 0.05),
+        (quick.changed(optimizer="sgd"), 0.01, 1e-4),
+        (quick.changed(optimizer="sgd", lr=0.03), 0.03, 1e-4),
+        (quick.changed(optimizer="sgd", weight_decay=0.05), 0.01, 0.05),
         (paper.changed(optimizer="adamw"), 0.001, 0.05),
     ]:
         assert (recipe.lr, recipe.weight_decay) == pytest.approx((lr, decay))

@@ -33,7 +33,7 @@ def released(_unpacked, tmp_path, monkeypatch):
         (os.link if source.endswith(".safetensors") else shutil.copy)(source, target)
 
     home = shutil.copytree(_unpacked, tmp_path / "home", copy_function=link_weights)
-    for path in (*home.glob("*/result.json"), *home.glob("*/run.json")):
+    for path in (*home.rglob("result.json"), *home.glob("*/run.json")):
         path.write_text(path.read_text().replace(str(HOME), json.dumps(str(home))[1:-1]))
     with closing(sqlite3.connect(home / "mlflow.db")) as store, store:
         for table, column in (("runs", "artifact_uri"), ("experiments", "artifact_location")):

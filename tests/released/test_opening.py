@@ -56,10 +56,13 @@ def test_export_gives_the_winners_frames(released):
     assert (len(kept), len(read_csv("kept/dropped.csv"))) == (10, 10)
 
 
-def test_the_model_predicts_what_it_did_and_may_write_where_it_did(released):
+def test_the_model_predicts_what_it_did(released, release):
     rows, found = read_csv("found/frames.csv"), read_json("found/detections.json")
+    if release == "9f54c61":  # which did not note what it wrote, so edits cannot be told
+        assert predict(["run/model", "scenes/test", "--out=found"]) == 2
+        Path("found").rename("found before")
     assert predict(["run/model", "scenes/test", "--out=found"]) == 0
-    assert read_csv("found/frames.csv") == rows
+    assert read_csv("found/frames.csv") == [row | {"seconds": "", "time": ""} for row in rows]
     assert len(found) > 20
     for new, old in zip(read_json("found/detections.json"), found, strict=True):
         assert new["score"] == pytest.approx(old["score"], abs=1e-3)

@@ -2,11 +2,14 @@
 
 import json
 import shutil
+from pathlib import Path
 
+import cv2
 import pytest
 
 from blursweep import DataOptions, InputError, evaluate_model
 from detector.evaluate import main
+from tests.support.executor import sweep_here
 from tests.support.images import write
 
 
@@ -19,8 +22,36 @@ def test_on_its_own_dataset_it_gives_the_reported_figures(swept, capsys):
     assert (figures["ap"], val["ap"]) == pytest.approx(
         (best["test"]["ap"], best["val"]["ap"]), abs=0.01
     )
-    assert main([str(swept.folder), str(swept.data), "--split=train"]) == 0
-    assert "flatters its AP" in capsys.readouterr().err
+    assert figures["presence"] == best["presence"]["test_frames"]
+
+
+def test_frames_that_it_trained_on_are_left_out_also_as_copies(swept, tmp_path, capsys):
+    flags = [str(swept.folder), str(swept.data), "--split=train", "--json"]
+    trained = swept.result["saved"]["train_images"]
+    assert main([*flags, "--keep-trained"]) == 0
+    printed = capsys.readouterr()
+    assert "flatters its AP" in printed.err and json.loads(printed.out)["trained_on"] == trained
+    copies = shutil.copytree(swept.data, tmp_path / "copies")
+    for path in copies.glob("*/*.jpg"):
+        cv2.imwrite(str(path), cv2.imread(str(path)), [cv2.IMWRITE_JPEG_QUALITY, 60])
+    whole = evaluate_model(swept.folder, copies, split="all")
+    assert whole["trained_on"] == trained
+    assert whole["frames"] == len([*copies.glob("*/*.jpg")]) - trained
+
+
+def test_after_a_resplit_it_scores_the_sweeps_own_splits(workplace, scenes):
+    result = sweep_here(scenes, "run", grid="0", dataset=DataOptions(resplit=True, split_seed=3))
+    for split in ("val", "test"):
+        scored = evaluate_model("run", scenes, split=split)
+        assert scored["ap"] == pytest.approx(result["saved"][split]["ap"], abs=0.01)
+        images = json.loads(Path(f"run/annotations/{split}.json").read_text())["images"]
+        assert (scored["frames"], scored["trained_on"]) == (len(images), 0)
+
+
+def test_merging_also_merges_the_models_classes(swept):
+    merged = evaluate_model(swept.folder, swept.data, dataset=DataOptions(merge=("dish=*",)))
+    assert list(merged["per_class"]) == ["dish"]
+    assert merged["ap"] > 0.8 * swept.result["saved"]["test"]["ap"]
 
 
 @pytest.fixture

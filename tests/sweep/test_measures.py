@@ -253,4 +253,4 @@ def test_a_model_cuts_only_by_a_measure_that_new_frames_have(scenes, proven, is_
     assert sum(prediction.blurry for prediction in found) == (0 if is_own else 24)
     assert ([p.blur_score for p in found] == list(scores.values())) != is_own
     assert bool(result["skipping"]) != is_own
-    assert json.loads(Path("run/model/config.json").read_text())["format"] == 2
+    assert json.loads(Path("run/model/config.json").read_text())["format"] == 3

@@ -15,7 +15,7 @@ def test_waiting_is_told_once_unless_a_trial_only_waits_its_turn(
     monkeypatch.setattr(progress, "_SECONDS_BEFORE_WAITING_IS_TOLD", 0)
     first, second = (make_job(scenes, tmp_path, steps=steps) for steps in (5, 6))
     executor = SimpleNamespace(can_grow=can_grow)
-    with progress.TrialProgress([first, second], lambda: 600, executor) as shown:
+    with progress.TrialProgress([first, second], lambda: 600, executor, set()) as shown:
         for step in (0, 1):
             shown.show(first, Update(state="running", history=History(step=step)))
             shown.tick()

@@ -89,7 +89,10 @@ def test_a_file_with_the_layout_of_torchvisions_coco_weights(monkeypatch, tmp_pa
 def test_another_number_type_trains_anew_and_says_why(scenes, monkeypatch, capsys):
     keys = []
     for number_type in ("float32", "bfloat16"):
-        monkeypatch.setattr("sweep.pipeline.choose_number_type", lambda *_, n=number_type, **__: n)
+        monkeypatch.setattr(
+            "sweep.trainers.faster_rcnn.trainer.choose_number_type",
+            lambda *_, n=number_type, **__: n,
+        )
         keys.append(sweep_here(scenes, "run", grid="0")["best"]["training"])
     assert "were made in float32, and not in bfloat16" in capsys.readouterr().err
     (earlier,) = Path("run/earlier").iterdir()

@@ -63,6 +63,8 @@ def test_frames_csv(swept, model, tmp_path):
         "blur_score",
         "blurry",
         "present",
+        "seconds",
+        "time",
         f"'{ODD_CLASS}",
         "food",
     ]

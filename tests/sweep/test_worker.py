@@ -5,6 +5,7 @@ import resource
 import shutil
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from importlib import import_module
 from multiprocessing import get_context
 
 import psutil
@@ -85,6 +86,7 @@ def test_resuming_is_exact_even_from_behind_a_damaged_checkpoint(
 
 
 def run_with_little_memory(job):
+    import_module("sweep.trainers.faster_rcnn.worker")
     limit = psutil.Process().memory_info().vms + (600 << 20)
     resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
     return run(job)

@@ -6,6 +6,7 @@ from functools import cache, partial
 
 from blur.measures import LAPLACIAN
 from detector.data.dataset import Dataset, Frame, most_boxes
+from detector.data.seen import held_out_digests
 from detector.recipe import PRESETS, TRAINING_VERSION, Precision, Recipe
 from detector.serve.model_folder import ModelConfig, model_files
 from detector.train.number_types import NumberType, choose_number_type
@@ -92,8 +93,8 @@ class FasterRcnnTrainer(Trainer):
         model = f"Model: {setting}, {recipe.backbone}, batch {recipe.batch_size}."
         return [model, shorter] if self.preset == "paper" else [model]
 
-    def has_trained_on(self, frame: Frame) -> bool:
-        return any(start.has_trained_on(frame) for start in self._starts)
+    def seen_among(self, frames: Sequence[Frame]) -> set[Frame]:
+        return {frame for start in self._starts for frame in start.seen_among(frames)}
 
     @property
     def train(self) -> Train:
@@ -123,6 +124,9 @@ class FasterRcnnTrainer(Trainer):
             blur_threshold=usage.blur_threshold,
             score_size=usage.score_size,
             confidence=usage.confidence,
+            count_confidence=usage.count_confidence,
+            empty_frames=usage.empty_frames,
+            held_out=held_out_digests(dataset),
             synthetic=dataset.synthetic,
             measure=usage.measure or LAPLACIAN,  # for frames.csv, where there is no threshold
             restored=usage.expects_restored,

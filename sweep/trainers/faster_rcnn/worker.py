@@ -163,7 +163,7 @@ class _Model(Trained):
         )
         self._writer.wait()
         tensors = {name: value.contiguous() for name, value in trainer.model.state_dict().items()}
-        weights = save(tensors, lineage((frame.digest for frame in self._training.frames), start))
+        weights = save(tensors, lineage(self._training.frames, start))
         self.save(lambda: self._records.save_training(weights, history))
 
     def _on_progress(self, progress: Progress) -> None:

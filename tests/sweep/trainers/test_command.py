@@ -123,7 +123,7 @@ def test_a_seed_that_is_ignored_gives_no_interval(scenes):
 
 def test_detections_that_are_cut_off_are_warned_of_once_and_in_the_report(scenes, capsys):
     sweep_with(scripted(scenes, fault="cut off"), scenes, seeds=1)
-    assert capsys.readouterr().err.count("lowers AP") == 1
+    assert capsys.readouterr().err.count("warning: No detection") == 1
     assert "lowers AP" in Path("run/report.html").read_text()
 
 

@@ -1,12 +1,9 @@
-"""What a saved model can be given: videos, frames in memory, and crowds. It is untrained."""
+"""What a saved model can be given: frames in memory, and crowds. It is untrained."""
 
 import base64
 import json
-import signal
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -19,104 +16,11 @@ from PIL import Image
 
 from benchmarks.predicting import write_untrained_model
 from blur.laplacian import laplacian_score
-from blur.video import video_frames
 from blursweep import Detector, InputError
 from detector.data.dataset import Box, Frame
-from detector.predict import main as predict
 from detector.recipe import PRESETS
-from tests.support.commands import TINY, background, command, wait_until
-from tests.support.files import read_csv
 from tests.support.footage import photo
 from tests.support.images import encode, noise, write
-
-
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    write_untrained_model(
-        folder := tmp_path_factory.mktemp("model"), PRESETS["quick"].changed(**TINY).architecture
-    )
-    return folder
-
-
-def write_video(path, count, rate=10):
-    """Each frame is as bright as its number."""
-    path.parent.mkdir(exist_ok=True)
-    codec = cv2.VideoWriter.fourcc(*("MJPG" if path.suffix == ".avi" else "mp4v"))
-    writer = cv2.VideoWriter(str(path), codec, rate, (64, 48))
-    for number in range(count):
-        writer.write(np.full((48, 64, 3), 4 * number % 256, np.uint8))
-    writer.release()
-    return path
-
-
-@pytest.mark.parametrize("suffix", [".mp4", ".avi", ".mkv"])
-@pytest.mark.parametrize(
-    ("rate", "every", "numbers"),
-    [
-        (10, 1, range(0, 61, 10)),
-        (29.97, 1, [0, 30, 60]),
-        (10, 0.3, range(0, 61, 3)),
-        (10, 0, range(61)),
-    ],
-)
-def test_a_video_gives_the_first_frame_of_each_stretch(tmp_path, suffix, rate, every, numbers):
-    frames = dict(video_frames(write_video(tmp_path / f"a{suffix}", 61, rate), every))
-    assert list(frames) == list(numbers)
-    assert [f.mean() for f in frames.values()] == pytest.approx([4 * n for n in numbers], abs=5)
-
-
-def test_times_that_go_back_and_forth_give_one_frame_a_stretch(tmp_path, monkeypatch):
-    real = cv2.VideoCapture
-
-    def reordering(*arguments):
-        video = real(*arguments)
-
-        def get(what):
-            early = what == cv2.CAP_PROP_POS_MSEC and video.get(cv2.CAP_PROP_POS_FRAMES) == 9
-            return video.get(what) + 300 * early
-
-        return SimpleNamespace(
-            get=get, grab=video.grab, retrieve=video.retrieve, release=video.release
-        )
-
-    monkeypatch.setattr(cv2, "VideoCapture", reordering)
-    assert list(dict(video_frames(write_video(tmp_path / "a.mp4", 25), 1))) == [0, 8, 20]
-
-
-def test_videos_alone_and_in_a_folder(model, tmp_path):
-    meal = write_video(tmp_path / "day/meal.mp4", 25)
-    meal = meal.rename(meal.with_name("meal %03d.MP4"))
-    write(tmp_path / "day/a.jpg", encode(noise(0)))
-    write(tmp_path / "day/broken.mov", b"\0" * 999)
-    whole = write_video(tmp_path / "whole.avi", 60).read_bytes()
-    write(tmp_path / "day/cut.avi", whole[: len(whole) * 2 // 3])
-    out, own = tmp_path / "out", [f"{meal.name}#{number}" for number in (0, 10, 20)]
-
-    assert predict([str(model), str(meal), f"--out={out}", "--draw"]) == 0
-    assert [row["image"] for row in read_csv(out / "frames.csv")] == own
-    assert (out / f"pictures/{own[1]}.jpg").is_file()
-    assert predict([str(model), str(meal.parent), f"--out={out}"]) == 0
-    names = [row["image"] for row in read_csv(out / "frames.csv")]
-    assert names[:3] == ["a.jpg", "cut.avi#0", "cut.avi#10"] and names[-3:] == own
-    assert {d["file_name"] for d in json.loads((out / "detections.json").read_text())} == {*names}
-    causes = {row["image"]: row["cause"] for row in read_csv(out / "unreadable.csv")}
-    assert list(causes) == ["broken.mov", "cut.avi"] and "of its 60 frames" in causes["cut.avi"]
-    assert predict([str(model), str(tmp_path / "day/broken.mov"), f"--out={out}"]) == 2
-    assert predict([str(model), str(meal), f"--out={out}", "--every=-1"]) == 2
-
-
-@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGKILL])
-def test_rows_that_are_done_survive_an_interruption(model, tmp_path, sent):
-    long, out = write_video(tmp_path / "long.avi", 9000), tmp_path / "out"
-    words = command("detector.predict", model, long, f"--out={out}", "--every=0")
-    with background(words, stderr=subprocess.DEVNULL) as process:
-        wait_until(lambda: (out / "frames.csv").exists() and len(read_csv(out / "frames.csv")) > 40)
-        process.send_signal(sent)
-        assert process.wait() != 0
-    names = [row["image"] for row in read_csv(out / "frames.csv")]
-    assert names == [f"long.avi#{n}" for n in range(len(names))] and 40 < len(names) < 9000
-    assert {d["file_name"] for d in json.loads((out / "detections.json").read_text())} >= {*names}
-    assert predict([str(model), str(long), f"--out={out}", "--every=500"]) == 0
 
 
 def test_every_form_of_a_frame_gives_one_prediction(model, tmp_path):
@@ -134,6 +38,11 @@ def test_every_form_of_a_frame_gives_one_prediction(model, tmp_path):
     for bad in (rgb / 255, rgb.transpose(2, 0, 1), rgb[:0], None):
         with pytest.raises(InputError, match="The image: it is"):
             detector.predict(bad)
+
+
+def test_a_folders_name_is_not_taken_for_a_list_of_frames(model):
+    with pytest.raises(InputError, match="Give a list"):
+        Detector(model).predict_each("day")
 
 
 def test_a_cameras_buffer_may_be_filled_anew(model):
@@ -177,7 +86,7 @@ def test_a_model_gets_room_for_a_crowd(tmp_path):
         frame = Frame(1, "", 256, 256, "", 0, (Box("food", 0, 0, 1, 1),) * boxes)
         detector._network.model.roi_heads.nms_thresh = 1
         counts.append(len([*detector.coco_results([frame], {"food": 1}, lambda _: pixels)]))
-    assert counts[0] <= PRESETS["quick"].proposals < 100 < counts[1]
+    assert counts[0] <= 100 < counts[1]
 
 
 def test_the_mlflow_model_opens_a_path_but_never_text(model, tmp_path):
