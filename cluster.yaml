@@ -11,6 +11,11 @@ provider:
   # "Deep Learning Base OSS Nvidia Driver GPU AMI (Ubuntu 24.04)" in that region. One image also
   # gives every node the same Python, which Ray requires down to the patch.
   image: &image ami-YOUR-IMAGE
+  # The head ends itself so many minutes after it starts, and the workers then follow.
+  longest_life: &longest_life |
+    #!/bin/sh
+    shutdown -h +1440
+  dollars_an_hour: {g5.2xlarge: 1.212} # on demand in that region, for the script's estimate
 # --------------------------------------------------------------------------------------------------
   type: aws
   # Terminate instead of stopping, so that no disk is still billed after `ray down`.
@@ -34,6 +39,7 @@ available_node_types:
       ImageId: *image
       IamInstanceProfile: {Name: blursweep-head} # from deploy/aws-roles.yaml
       InstanceInitiatedShutdownBehavior: terminate
+      UserData: *longest_life
       BlockDeviceMappings: &disk
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 200, VolumeType: gp3, Encrypted: true}
@@ -47,6 +53,21 @@ available_node_types:
       IamInstanceProfile: {Name: blursweep-worker}
       BlockDeviceMappings: *disk
       InstanceMarketOptions: {MarketType: spot}
+      InstanceInitiatedShutdownBehavior: terminate
+      # A worker ends itself ten minutes after its Ray has gone, or if it has none after forty.
+      # This runs at boot, since a head that is lost could not set it up.
+      UserData: |
+        #!/bin/sh
+        watchdog=$(mktemp)
+        cat > "$watchdog" <<'END'
+        minutes=40
+        while [ $minutes -gt 0 ]; do
+          sleep 60
+          if pgrep -x raylet > /dev/null; then minutes=10; else minutes=$((minutes - 1)); fi
+        done
+        shutdown -h now
+        END
+        systemd-run sh "$watchdog"
 
 # The code only. The head gets the dataset from the bucket, and workers get it from the head.
 file_mounts:
@@ -65,7 +86,7 @@ initialization_commands: []
 setup_commands:
   # A job at boot may hold the package lists, and `update` does not wait for it.
   - timeout 600 sh -c 'until sudo apt-get -qq update; do sleep 10; done'
-  - sudo apt-get -qq -o DPkg::Lock::Timeout=600 install -y python3-venv tmux
+  - sudo apt-get -qq -o DPkg::Lock::Timeout=600 install -y python3-venv python3-dev gcc tmux
   - sh ~/blursweep-code/deploy/install.sh python3 boto3
   - sh ~/blursweep-code/deploy/profile.sh RAY_ADDRESS=auto SWEEP_DATA=$HOME/dataset
 worker_setup_commands: []

@@ -12,14 +12,15 @@ from benchmarks import (
     demo,
     evaluation,
     gpu,
+    gpu_sweep,
     measures,
     predicting,
     release,
     scale,
     scoring,
+    sharing,
     steps,
     surveying,
-    sweeps,
 )
 
 BENCHMARKS: dict[str, Callable[[Path], None]] = {
@@ -30,6 +31,7 @@ BENCHMARKS: dict[str, Callable[[Path], None]] = {
     "steps": steps.run,
     "augment": steps.run_augment,
     "gpu": gpu.run,
+    "gpu-sweep": gpu_sweep.run,
     "scale": scale.run,
     "stream": scale.run_predict,
     "predict": predicting.run,
@@ -40,8 +42,7 @@ BENCHMARKS: dict[str, Callable[[Path], None]] = {
     "ap": evaluation.run,
     "demo": demo.run,
     "calibration": calibration.run,
-    "sharing": sweeps.run_sharing,
-    "sweep": sweeps.run,
+    "sharing": sharing.run,
     "release": release.run,
 }
 

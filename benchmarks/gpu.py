@@ -61,7 +61,7 @@ def time_steps(recipe: Recipe, size: Size, device: torch.device, *, steps: int) 
         if not repeatable:
             torch.use_deterministic_algorithms(False)
         seconds = seconds_for(trainer.train(repeat(samples), steps=10**6, micro_batch=count))
-        assert not trainer.doubts, trainer.doubts
+        assert not trainer.fallbacks, trainer.fallbacks
         return trainer, seconds
 
     (first, plain), (second, _) = ours(), ours()

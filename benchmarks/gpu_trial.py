@@ -63,8 +63,10 @@ def run(folder: Path, train: int = 1400, val: int = 200) -> None:
         busy = list(map(int, watch.communicate()[0].split()))
     end = updates[-1]
     assert end.metrics and end.history and not end.history.warnings, end
+    rate = training.steps * recipe.batch_size / seconds
     print(
         f"a `standard` trial on {train:,} + {val} synthetic 5 MP JPEGs, with {job.resources}: "
-        f"{seconds:.0f} s, GPU busy {fmean(busy):.0f}%, validation AP {end.metrics['ap']:.1f}"
+        f"{seconds:.0f} s, {rate:.0f} images/s, GPU busy {fmean(busy):.0f}%, "
+        f"validation AP {end.metrics['ap']:.1f}"
     )
     print("by the second:", *(round(fmean(busy[n : n + 10])) for n in range(0, len(busy), 10)))

@@ -25,7 +25,7 @@ class Cost(NamedTuple):
 
 def python(*arguments: object, folder: Path) -> Cost:
     """Run Python in `folder`, which also holds its cache."""
-    with _start(("-c", _MEASURE, *arguments), folder, subprocess.PIPE) as process:
+    with start(("-c", _MEASURE, *arguments), folder, subprocess.PIPE) as process:
         output = process.communicate()[1]
     assert process.returncode == 0, output
     return Cost(*map(float, output.splitlines()[-1].split()))
@@ -34,7 +34,7 @@ def python(*arguments: object, folder: Path) -> Cost:
 def timed_lines(*arguments: object, folder: Path) -> Iterator[tuple[float, str]]:
     """Each line of stderr with its time, and last an empty one at the exit."""
     began = time.perf_counter()
-    with _start(arguments, folder, subprocess.PIPE) as process:
+    with start(arguments, folder, subprocess.PIPE) as process:
         assert process.stderr
         for line in process.stderr:
             yield time.perf_counter() - began, line
@@ -56,7 +56,7 @@ def food_shaken() -> Path | None:
     return None
 
 
-def _start(arguments: tuple[object, ...], folder: Path, stderr: int) -> "subprocess.Popen[str]":
+def start(arguments: tuple[object, ...], folder: Path, stderr: int) -> "subprocess.Popen[str]":
     environment = {
         name: value
         for name, value in os.environ.items()

@@ -88,7 +88,7 @@ def mixed_precision_learns_and_restores(device: torch.device) -> None:
     batch = random_samples([(96, 96)] * 3, boxes=[2, 1, 0])
     losses = [float(loss) for loss in first.train([batch] * 30, steps=30, micro_batch=2)]
     assert np.mean(losses[-5:]) < 0.6 * losses[0]
-    assert not first.doubts, first.doubts
+    assert not first.fallbacks, first.fallbacks
     second.restore(first.snapshot()())
     torch.testing.assert_close(second.model.state_dict(), first.model.state_dict(), atol=0, rtol=0)
 

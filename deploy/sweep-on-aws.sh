@@ -4,10 +4,21 @@
 set -euo pipefail
 config=${CLUSTER:-cluster.yaml}
 
-# Until the head has its orders, nothing else would stop it from billing.
-trap 'ray down --yes "$config"' ERR INT TERM
-ray up --yes --disable-usage-stats "$config"
+# It ends with status 3 after --help or --dry-run, which start nothing.
+python "$(dirname "$0")/preflight.py" "$config" "$@" || exit $(($? == 3 ? 0 : 2))
 flags=$(python -c 'import shlex, sys; print(shlex.join(sys.argv[1:]))' "$@")
+
+shut_down() {
+    trap '' INT TERM HUP PIPE
+    set +e
+    log=$(mktemp) # the terminal may be gone
+    echo "Ending the cluster. See $log."
+    ray down --yes "$config" > "$log" 2>&1 || echo "That failed. Run: ray down $config"
+}
+# Until the head has its orders, nothing else would stop it from billing.
+trap shut_down EXIT
+trap 'exit 1' INT TERM HUP
+ray up --yes --disable-usage-stats "$config"
 ray exec --tmux --disable-usage-stats "$config" "bash ~/blursweep-code/deploy/sweep-and-stop.sh $flags"
-trap - ERR INT TERM
+trap - EXIT
 echo "The sweep runs on the head, and this machine may be turned off. To watch: ray attach --tmux $config"

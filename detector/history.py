@@ -11,6 +11,8 @@ from detector.metrics.coco import Metrics
 # Validation, and so early stopping, counts a training's progress in these.
 NINTHS = 9
 _LOSS_POINTS = 50
+# A loss beyond this is as lost as one that is not finite.
+_OVERFLOW = 1e6
 Curve = list[tuple[int, float]]
 
 
@@ -21,7 +23,7 @@ class History:
     """Each point is the mean since the one before."""
     recent_losses: list[float] = field(default_factory=list)
     overflows: int = 0
-    """How many of the latest steps in a row had no finite loss."""
+    """How many of the latest steps in a row had a loss that overflowed."""
     warnings: list[str] = field(default_factory=list)
     """For the user, such as a sentence on each GPU-only path that is not used."""
     val_ap: dict[str, Curve] = field(default_factory=dict)
@@ -34,7 +36,7 @@ class History:
     """Of what the training left, once that is stored."""
 
     def after_step(self, loss: float, *, of: int) -> "History":
-        step, is_finite = self.step + 1, math.isfinite(loss)
+        step, is_finite = self.step + 1, abs(loss) < _OVERFLOW
         recent = [*self.recent_losses, loss] if is_finite else self.recent_losses
         after = replace(self, step=step, overflows=0 if is_finite else self.overflows + 1)
         if not recent or (step % math.ceil(of / _LOSS_POINTS) and step < of):

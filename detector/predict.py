@@ -62,7 +62,7 @@ class Options:
     device: Device = "auto"
     """`auto` uses a GPU if there is one."""
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         for name in ("every", "gap", "shortest"):
             if not 0 <= (value := getattr(self, name)) < math.inf:
                 raise InputError(f"{flag(name)} {value} is no time. Give 0 or more seconds.")
@@ -71,6 +71,7 @@ class Options:
 
 
 def _predict(options: Options) -> None:
+    options.check()
     out, pictures = Ledger(options.out), options.out / _PICTURES
     out.claim((*TABLES, TIMELINE), "--out")
     if options.draw and pictures.exists():

@@ -72,7 +72,7 @@ class RecipeFlags:
 
 @dataclass(frozen=True, kw_only=True)
 class Compute:
-    """Where trials run. Only a change of number type makes a training count as not done."""
+    """Where trials run. Trainings on a CPU and on a GPU are kept apart."""
 
     address: str | None = None
     """A Ray cluster, such as `auto`. Default: $RAY_ADDRESS, else a private Ray on this machine."""

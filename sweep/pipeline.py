@@ -65,11 +65,16 @@ class TrialsFailed(WorkError):
         self.result = result
 
 
+def check_flags(sweep: Sweep) -> None:
+    """So that a bad one stops a sweep before any work."""
+    in_percent = parse_grid(sweep.grid).in_percent
+    check_trainer_flags(sweep)
+    check_measures(sweep.measure, in_percent=in_percent)
+
+
 def run_sweep(sweep: Sweep, executor: Executor | None = None) -> Run:
     """Run a sweep, or the part of it that its run folder does not hold yet."""
-    grid = parse_grid(sweep.grid)
-    check_trainer_flags(sweep)
-    check_measures(sweep.measure, in_percent=grid.in_percent)
+    check_flags(sweep)
     with ExitStack() as stack:
         executor = executor or RayExecutor(sweep.compute, is_dry_run=sweep.dry_run)
         stack.callback(executor.close)
@@ -79,7 +84,7 @@ def run_sweep(sweep: Sweep, executor: Executor | None = None) -> Run:
         _show(sweep, checked.summary())
         scores = score_frames(dataset, sweep.measure, sweep.dataset.score_size)
         # PLAN
-        arms = make_arms(dataset, scores, grid, control=sweep.control)
+        arms = make_arms(dataset, scores, parse_grid(sweep.grid), control=sweep.control)
         arms += remedy_arms(whole_arm(dataset, scores[0].measure), sweep)
         trainer = make_trainer(sweep, dataset, arms, executor.have_gpus)
         plan = make_plan(dataset, arms, trainer, sweep)

@@ -3,11 +3,16 @@
 import hashlib
 import json
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import IO
+
+from blur.support.console import say
+from blur.support.errors import InputError
 
 PARTIAL_SUFFIX = ".partial"
 
@@ -17,9 +22,22 @@ def cache_folder() -> Path:
     import platformdirs  # here, so that training and the GPU benchmark run without it
 
     folder = platformdirs.user_cache_path("blursweep", appauthor=False)
-    with suppress(OSError):  # whoever writes there first says what is wrong
-        folder.mkdir(parents=True, exist_ok=True)
-        folder.chmod(0o700)
+    with suppress(OSError):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            with suppress(PermissionError):  # one that another user has opened to us
+                folder.chmod(0o700)
+            return folder
+    return _temporary_cache(folder)
+
+
+@cache
+def _temporary_cache(usual: Path) -> Path:
+    folder = Path(tempfile.gettempdir(), f"blursweep-cache-{os.getuid()}")
+    folder.mkdir(0o700, exist_ok=True)
+    if (stat := folder.lstat()).st_uid != os.getuid() or stat.st_mode & 0o077:
+        raise InputError(f"{usual} is read-only. Set XDG_CACHE_HOME to a folder that is writable.")
+    say(f"{usual} cannot be written to, so the cache is kept in {folder}.")
     return folder
 
 

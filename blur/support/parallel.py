@@ -58,6 +58,8 @@ class Aside(ThreadPoolExecutor):
         self._running = self.submit(work, item)
 
     def wait(self) -> None:
-        running, self._running = self._running, None
-        if running:
-            running.result()
+        try:
+            if self._running:
+                self._running.result()
+        finally:  # a failed future that its own traceback leads back to would keep all else alive
+            self._running = None

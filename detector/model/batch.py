@@ -13,7 +13,8 @@ Pixels = NDArray[np.uint8]
 Canvas = tuple[int, int]
 """Height and width."""
 
-_LEAST_SLOTS = 16
+# Matching costs the square of the slots, so those of crowded frames grow in smaller steps.
+_LEAST_SLOTS, _CROWDED_SLOTS = 16, 256
 
 
 class Sample(NamedTuple):
@@ -53,9 +54,9 @@ def canvas_for(*shapes: Sequence[int]) -> Canvas:
 
 def collate(samples: Sequence[Sample], *, pinned: bool = False) -> Batch:
     canvas = canvas_for(*(shape for s in samples for shape in (s.pixels.shape, s.canvas)))
-    slots = _LEAST_SLOTS
-    while slots < max(len(sample.labels) for sample in samples):
-        slots *= 4
+    slots, most_boxes = _LEAST_SLOTS, max(len(sample.labels) for sample in samples)
+    while slots < most_boxes:
+        slots = slots * 4 if slots < _CROWDED_SLOTS else slots * 5 // 4
     count = len(samples)
     batch = Batch(
         torch.empty((count, *canvas, 3), dtype=torch.uint8, pin_memory=pinned),

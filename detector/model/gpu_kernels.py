@@ -1,4 +1,4 @@
-"""`kernels`, as a GPU does them faster. None is used before `trusting` has tried it."""
+"""`kernels`, as a GPU does them faster. None is used before `kernel_checks` has tried it."""
 
 from itertools import product
 from typing import Any

@@ -13,8 +13,8 @@ from blur.support.values import grouped
 from detector.data.dataset import Frame, most_boxes
 from detector.detection import CocoResult, Detection
 from detector.model.batch import Batch, Pixels, Sample, canvas_for, collate
+from detector.model.kernel_checks import adopt_kernels
 from detector.model.network import Network
-from detector.model.trusting import adopt_kernels
 
 Tag = TypeVar("Tag")
 _PIXELS_AT_ONCE = 1 << 20
@@ -89,8 +89,11 @@ def _shape(numbered: tuple[int, Resized]) -> tuple[int, int]:
 
 def _detect(network: Network, batch: Batch, most_boxes: int) -> list[NDArray[Any]]:
     if network.device.type == "cuda" and not network.has_tried_kernels:
-        for doubt in adopt_kernels(network, lambda: network.detect(batch.only(0))):
-            say(doubt)
+        # Two images, even of a batch of one, show a kernel that mixes images up.
+        pair = Batch(*(tensor[[0, -1]] for tensor in batch))
+        pair.pixels[1].bitwise_not_()
+        for warning in adopt_kernels(network, lambda: network.detect(pair)):
+            say(warning)
     return [output.cpu().numpy() for output in network.detect(batch, most_boxes)]
 
 

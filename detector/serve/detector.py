@@ -23,13 +23,15 @@ from detector.model.build import build_model
 from detector.model.devices import choose_device
 from detector.model.inference import Resized, detect_each, detect_frames
 from detector.model.network import Network
-from detector.recipe import Architecture, Device
+from detector.recipe import USUAL_DETECTIONS, Architecture, Device
 from detector.serve.inputs import Channels, Image, detached, pixels_of
 from detector.serve.model_folder import read_config
 from detector.serve.prediction import Prediction, predicted
 
 Tag = TypeVar("Tag")
 _OVERLAP_OF_ONE_THING = 0.5
+# A frame looks crowded if confident detections fill this share of the usual room.
+_CROWDED_SHARE = 0.1
 
 
 class Prepared(NamedTuple):
@@ -144,9 +146,18 @@ class Detector:
     def detect_each(
         self, tagged: Iterable[tuple[Tag, Prepared | None]], batch_size: int
     ) -> Iterator[tuple[Tag, list[Detection] | None]]:
+        """Only frames that look crowded get room for a crowd, which is several times slower."""
+        config, network = self.config, self._network
+        usual = min(config.architecture.proposals, USUAL_DETECTIONS)
+        least = config.count_confidence or config.confidence
         images = ((tag, prepared.resized if prepared else None) for tag, prepared in tagged)
-        config = self.config
-        return detect_each(self._network, config.classes, images, batch_size, config.most_boxes)
+        with_images = (((tag, image), image) for tag, image in images)
+        for (tag, image), found in detect_each(network, config.classes, with_images, batch_size):
+            confident = sum(detection.score >= least for detection in found or ())
+            if config.most_boxes > usual and confident >= _CROWDED_SHARE * usual:
+                alone = [(None, image)]
+                ((_, found),) = detect_each(network, config.classes, alone, 1, config.most_boxes)
+            yield tag, found
 
     def coco_results(
         self, frames: Sequence[Frame], ids: Mapping[str, int], load: Callable[[Frame], Pixels]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import torch
 
+from blur.support.disk_cache import ArrayCache
 from blur.support.errors import WorkError
 from detector.data.dataset import Dataset, Frame
 from detector.history import Checkpoint, History
@@ -16,7 +17,6 @@ from detector.metrics.coco import evaluate
 from detector.model.batch import Pixels
 from detector.model.inference import detect_frames
 from detector.train.batches import busy_canvases, training_batches
-from detector.train.cache import ArrayCache
 from detector.train.frozen import FrozenStages
 from detector.train.trainer import Trainer
 from detector.train.training import Training, validation_steps
@@ -28,6 +28,8 @@ _LEAST_SECONDS_ON_A_GPU = 60
 # Reading a loss waits for the device, so several are read together.
 _MOST_UNREAD, _SECONDS_UNREAD = 16, 2
 _OVERFLOWS_IN_A_ROW = 20
+# A training whose loss ends so many times higher than it began has diverged.
+_MOST_GROWTH = 10
 
 
 class Progress(NamedTuple):
@@ -97,7 +99,7 @@ def fit(
             metrics = evaluate(frames, ids, found).metrics
             history, ap = history.after_validation(validate_on, metrics), metrics["ap"]
         read_at = time.monotonic()
-        history = replace(history, seconds=read_at - began, warnings=trainer.doubts)
+        history = replace(history, seconds=read_at - began, warnings=trainer.fallbacks)
         if is_due and step < steps:
             checkpoint, saved_at = partial(_packed, history, trainer.snapshot()), read_at
         on_progress(Progress(history, ap, checkpoint))
@@ -113,9 +115,11 @@ def _after(history: History, losses: Sequence[float], trainer: Trainer, *, of: i
     patience = _OVERFLOWS_IN_A_ROW if trainer.network.dtype == torch.float16 else 0
     for loss in losses:
         history = history.after_step(loss, of=of)
-        if history.overflows > patience or (history.step == of and not history.loss):
+        curve = [mean for _, mean in history.loss]
+        ends_badly = history.step == of and (not curve or curve[-1] > _MOST_GROWTH * curve[0])
+        if history.overflows > patience or ends_badly:
             raise WorkError(
-                f"The loss is not finite ({loss}) at step {history.step}. "
+                f"The loss diverged, to {loss:.3g} at step {history.step}. "
                 "Lower --lr or raise --warmup-steps."
             )
     return history

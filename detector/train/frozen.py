@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from blur.support.disk_cache import BLOCK_BYTES, ArrayCache
 from blur.support.files import digest_of, fingerprint
 from detector.data.dataset import Frame
 from detector.model.arguments import stage_widths
@@ -13,7 +14,7 @@ from detector.model.batch import Batch, Canvas, canvas_for
 from detector.model.build import STAGES_FROM_THE_TOP
 from detector.model.network import Network
 from detector.recipe import Recipe
-from detector.train.cache import BLOCK_BYTES, ArrayCache
+from detector.train.number_types import cpu_kind
 from detector.train.training import Training
 
 
@@ -35,7 +36,7 @@ class FrozenStages:
         body = network.model.backbone.body.state_dict()
         frozen = [tensor for name, tensor in body.items() if not name.startswith(trained)]
         weights = [digest_of(tensor.numpy().tobytes()) for tensor in frozen]
-        machine = torch.__version__, torch.get_num_threads(), str(network.dtype)
+        machine = cpu_kind(), torch.__version__, torch.get_num_threads(), str(network.dtype)
         self._maker = fingerprint([weights, machine, recipe.finest_level])
 
     def __call__(self, batch: Batch) -> list[Tensor]:

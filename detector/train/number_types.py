@@ -6,6 +6,7 @@ from typing import Literal
 from detector.recipe import Precision
 
 NumberType = Literal["bfloat16", "float16", "float32"]
+_OF_ITS_KIND = "model", "flags", "cache size", "CPU part", "Features"
 
 
 def choose_number_type(precision: Precision, on_gpu: bool) -> NumberType:
@@ -14,8 +15,14 @@ def choose_number_type(precision: Precision, on_gpu: bool) -> NumberType:
     if on_gpu:
         return "float16" if gpu_lacks_bfloat16() else "bfloat16"
     # Without the instructions for it, bfloat16 is emulated and slower than float32.
-    cpu = Path("/proc/cpuinfo")
-    return "bfloat16" if cpu.exists() and "avx512_bf16" in cpu.read_text() else "float32"
+    return "bfloat16" if "avx512_bf16" in cpu_kind() else "float32"
+
+
+def cpu_kind() -> str:
+    """Its model and its instructions, by which torch picks kernels that round differently."""
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    return str(sorted({line for line in lines if line.startswith(_OF_ITS_KIND)}))
 
 
 def gpu_lacks_bfloat16() -> bool:

@@ -6,10 +6,10 @@ from itertools import accumulate
 from pathlib import Path
 
 from blur.images import Pixels, decode, resize
+from blur.support.disk_cache import BLOCK_BYTES, ArrayCache
 from blur.support.parallel import map_ahead
 from detector.data.dataset import Frame
 from detector.recipe import Architecture
-from detector.train.cache import BLOCK_BYTES, ArrayCache
 
 
 class ResizedImages:

@@ -9,15 +9,23 @@ import torch
 from torch import Tensor
 
 from detector.model.batch import Batch, Canvas
+from detector.model.kernel_checks import (
+    adopt_kernels,
+    epsilon,
+    fallback_warning,
+    mismatch,
+    rounding_tolerance,
+)
 from detector.model.kernels import Kernels
 from detector.model.network import Network
-from detector.model.trusting import adopt_kernels, doubt
 from detector.train.graphs import Graphs, Step
 
 # Each holds a set of gradients. Rarer shapes than these run without a graph.
 _MOST_GRAPHS = 12
-# Over a whole step, a last bit can change which regions are drawn.
-_ROUNDING = 0.25
+# A last bit can change which proposals are drawn, and so the loss by some percent.
+_LOSS_TOLERANCE = 0.1
+Check = tuple[Sequence[Tensor], slice, float]
+"""Inputs, which of the outputs to compare, and how closely."""
 
 
 def plain_step(network: Network, losses: Callable[[Batch, Tensor], Tensor] | None = None) -> Step:
@@ -35,42 +43,67 @@ def plain_step(network: Network, losses: Callable[[Batch, Tensor], Tensor] | Non
 class GpuStep:
     """`plain_step` with a GPU's kernels, as a graph, and compiled for the `busy` canvases."""
 
-    def __init__(self, network: Network, busy: Collection[Canvas], doubts: list[str]) -> None:
-        self._network, self._busy, self._doubts = network, busy, doubts
+    def __init__(self, network: Network, busy: Collection[Canvas], fallbacks: list[str]) -> None:
+        self._network, self._busy, self._fallbacks = network, busy, fallbacks
         self._graphs, self._failed = Graphs(), set[str]()
         self._steps: dict[tuple[torch.Size, ...], Step] = {}
 
     def __call__(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         if (shapes := tuple(tensor.shape for tensor in inputs)) not in self._steps:
             unscaled = [*inputs[:-1], torch.ones_like(inputs[-1])]  # lest float16 overflow
-            self._steps[shapes] = self._quickest(unscaled)
+            self._steps[shapes] = self._fastest(unscaled)
         return self._steps[shapes](inputs)
 
-    def _quickest(self, inputs: Sequence[Tensor]) -> Step:
+    def _fastest(self, inputs: Sequence[Tensor]) -> Step:
         network, batch = self._network, Batch(*inputs[:-3])
         if not network.has_tried_kernels:
-            self._doubts += adopt_kernels(network, partial(network.losses, batch, inputs[-3]))
+            self._fallbacks += adopt_kernels(network, partial(network.losses, batch, inputs[-3]))
         step = plain_step(network)
         if network.kernels.suppress is Kernels().suppress:  # which waits for the host
             return step
         if batch.canvas in self._busy:
-            step = self._better("torch.compile", partial(_compiled, network), step, inputs)
+            checks: list[Check] = [
+                (_drawing_no_proposal(network, inputs), slice(None), rounding_tolerance(network)),
+                (inputs, slice(1), _LOSS_TOLERANCE),
+            ]
+            step = self._checked("torch.compile", partial(_compiled, network), step, checks)
         if len(self._steps) < _MOST_GRAPHS:
-            capture = partial(self._graphs.capture, step, inputs)
-            step = self._better("a CUDA graph", capture, step, inputs)
+            # A graph replays the same kernels, so only the order of some sums may differ.
+            checks = [(inputs, slice(None), max(1e-4, epsilon(network)))]
+            capture = partial(self._graphs.capture, step, _all_changed(inputs))
+            step = self._checked("a CUDA graph", capture, step, checks)
         return step
 
-    def _better(
-        self, path: str, make: Callable[[], Step], plain: Step, inputs: Sequence[Tensor]
+    def _checked(
+        self, path: str, make: Callable[[], Step], plain: Step, checks: Sequence[Check]
     ) -> Step:
         if path in self._failed:
             return plain
         make = cache(make)
-        if cause := doubt(path, lambda: make()(inputs), plain(inputs), _ROUNDING):
-            self._failed.add(path)
-            self._doubts.append(cause)
-            return plain
+
+        def attempt(inputs: Sequence[Tensor], part: slice) -> Sequence[Tensor]:
+            return make()(inputs)[part]
+
+        for inputs, part, tolerance in checks:
+            if cause := mismatch(partial(attempt, inputs, part), plain(inputs)[part], tolerance):
+                self._failed.add(path)
+                self._fallbacks.append(fallback_warning(path, cause))
+                return plain
         return make()
+
+
+def _all_changed(inputs: Sequence[Tensor]) -> list[Tensor]:
+    """Another batch of the same shapes, so that a graph which ignores any input shows it."""
+    pixels, limits, corners, labels, lots, share, scale = inputs
+    return [~pixels, limits / 2, corners / 2, 0 * labels, 1 - lots, share / 2, scale / 2]
+
+
+def _drawing_no_proposal(network: Network, inputs: Sequence[Tensor]) -> list[Tensor]:
+    """With only anchors and labelled boxes to draw, rounding cannot change what is drawn."""
+    *batch, lots, share, scale = inputs
+    lots, end = lots.clone(), -Batch(*batch).labels.shape[1]
+    lots[:, end - 2 * network.shape.proposals : end] = -1
+    return [*batch, lots, share, scale]
 
 
 def make_repeatable() -> None:
@@ -81,6 +114,9 @@ def make_repeatable() -> None:
 
 
 def _compiled(network: Network) -> Step:
+    from torch._inductor import config
+
+    config.compile_threads = torch.get_num_threads()  # the trial's cores, and not the machine's
     # A process trains many recipes, and past the limit torch would quietly stop compiling.
     torch.compiler.config.recompile_limit = torch.compiler.config.accumulated_recompile_limit
     warnings.filterwarnings("ignore", "TensorFloat32 tensor cores")  # float32 is meant

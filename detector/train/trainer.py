@@ -53,7 +53,7 @@ class Trainer:
         number_type = number_type or choose_number_type(recipe.precision, device.type == "cuda")
         self.network = Network(self.model, recipe, getattr(torch, number_type))
         self.step = 0
-        self.doubts: list[str] = []
+        self.fallbacks: list[str] = []
         """A sentence on each GPU-only path that is not used, once the first step is made."""
         self._recipe, self._seed = recipe, seed
         self._trained = {n: p for n, p in self.model.named_parameters() if p.requires_grad}
@@ -61,7 +61,7 @@ class Trainer:
         self._step = plain_step(self.network)
         if device.type == "cuda":
             make_repeatable()
-            self._step = GpuStep(self.network, busy, self.doubts)
+            self._step = GpuStep(self.network, busy, self.fallbacks)
 
     def train(
         self, batches: Iterable[Sequence[Sample]], *, steps: int, micro_batch: int

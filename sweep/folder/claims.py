@@ -70,8 +70,9 @@ def claim(path: Path, sweep: Sweep, checked: Checked, plan: Plan) -> Iterator[Fo
     if path.is_file() or any(os.path.lexists(path / name) for name in taken):
         raise InputError(f"{path} holds files that a run would overwrite. Give another --out.")
     if sweep.dry_run:
-        _next_marker(folder, checked, plan)
-        yield Folders(folder, folder)
+        ours = _next_marker(folder, checked, plan)
+        stored = _storage_of_this_run(sweep.compute.storage_place, ours, folder, plan)
+        yield Folders(folder, RunFolder.at(stored) if stored else folder)
         return
     try:
         lock = FileLock(path / ".lock").acquire(blocking=False)
@@ -122,14 +123,9 @@ def _claim_storage(location: str, folder: RunFolder, checked: Checked, plan: Pla
     """The run's folder in `--storage`: under its own name, or with a suffix if that is taken."""
     if not location:
         return folder
-    if "://" not in location:
-        location = os.path.realpath(os.path.expanduser(location))
-    elif not location.startswith("s3://"):
-        raise InputError(f"--storage {without_secrets(location)}: give a folder or s3://...")
-    ours, name = marker_of(folder), folder.path.name
-    places = [Store(location, n) for n in (name, f"{name}-{fingerprint(ours.path)[:6]}")]
+    ours, places = marker_of(folder), _places_in(location, folder)
     try:
-        store = next((p for p in places if _holds_this_run(p, ours, plan)), None)
+        store = _storage_of_this_run(location, ours, folder, plan)
         store = store or next((p for p in places if p.is_vacant()), None)
         if store is None:
             raise InputError(f"{places[0]} and {places[1]} are taken. Give another --storage.")
@@ -142,8 +138,24 @@ def _claim_storage(location: str, folder: RunFolder, checked: Checked, plan: Pla
         raise InputError(f"--storage {places[0]} cannot be written to: {error}") from error
     if store != places[0]:
         say(f"{places[0]} holds something else, so this run is stored in {store}.")
-    note_copy(folder, Store(without_secrets(location), store.folder))
+    note_copy(folder, Store(without_secrets(store.location), store.folder))
     return RunFolder.at(store)
+
+
+def _storage_of_this_run(
+    location: str, ours: Marker, folder: RunFolder, plan: Plan
+) -> Store | None:
+    places = _places_in(location, folder) if location else []
+    return next((place for place in places if _holds_this_run(place, ours, plan)), None)
+
+
+def _places_in(location: str, folder: RunFolder) -> list[Store]:
+    if "://" not in location:
+        location = os.path.realpath(os.path.expanduser(location))
+    elif not location.startswith("s3://"):
+        raise InputError(f"--storage {without_secrets(location)}: give a folder or s3://...")
+    name, suffix = folder.path.name, fingerprint(os.path.realpath(folder.path))[:6]
+    return [Store(location, name), Store(location, f"{name}-{suffix}")]
 
 
 def note_copy(folder: RunFolder, copy: Store) -> None:

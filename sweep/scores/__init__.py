@@ -40,7 +40,6 @@ class Scores(Struct, frozen=True):
 
 
 def check_measures(measures: Sequence[str], *, in_percent: bool) -> None:
-    """So that a bad one stops a sweep before the scoring."""
     if not measures:
         raise InputError(f"--measure needs one of {', '.join(_BUILT_IN)}, or a file.")
     columns = [_column(measure) for measure in measures]

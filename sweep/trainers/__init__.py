@@ -12,7 +12,6 @@ from sweep.trials.trainer import Trainer
 
 
 def check_trainer_flags(sweep: Sweep) -> None:
-    """So that a bad one stops a sweep before the scoring."""
     if sweep.trainer is None:
         check_recipe_flags(sweep)
     else:

@@ -3,13 +3,16 @@
 import os
 import socket
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from blur.images import UnreadableImage, read_unchanged
+from blur.support.disk_cache import ArrayCache
 from blur.support.errors import InputError
-from blur.support.files import atomic_file, cache_folder, digest_of
+from blur.support.files import atomic_file, digest_of
 
 
 @dataclass(frozen=True)
@@ -17,23 +20,26 @@ class NodeFiles:
     fetch: Callable[[str], bytes] | None = None
     """Asks the driver for the file with a digest. None on the driver's own machine."""
 
-    def path_of(self, path: str, digest: str) -> str:
-        """Where this node has that file. Away from the driver, it is checked first."""
+    def path_of(self, path: str, digest: str, scratch: Path) -> str:
+        """Away from the driver it is checked, and if this node lacks it, put in `scratch`."""
         if not self.fetch:
             return path
-        self.read(path, digest)
-        return path if os.path.exists(path) else str(_kept(digest))
+        data = self.read(path, digest)
+        if os.path.exists(path):
+            return path
+        with atomic_file(scratch / digest, durable=False, private=True) as file:
+            file.write(data)
+        return str(scratch / digest)
 
     def read(self, path: str, digest: str) -> bytes:
         """The bytes that the driver saw at `path`."""
         if self.fetch and not os.path.exists(path):
-            kept = _kept(digest)
-            with suppress(UnreadableImage):
-                return read_unchanged(kept, digest)
+            place = self._cache.path("fetched", digest)
+            if self._cache.mark_as_used(place) and (kept := self._cache.read(place)) is not None:
+                return kept.tobytes()
             if digest_of(data := self.fetch(digest)) != digest:
                 raise InputError(f"{path} changed while the sweep ran. Run the same command again.")
-            with atomic_file(kept, durable=False, private=True) as file:
-                file.write(data)
+            self._cache.keep_within_cap(place, np.frombuffer(data, np.uint8))
             return data
         try:
             return read_unchanged(path, digest)
@@ -43,6 +49,6 @@ class NodeFiles:
                 "copy, or if the file was just edited, run the command again."
             ) from error
 
-
-def _kept(digest: str) -> Path:
-    return cache_folder() / "fetched" / digest[:2] / digest
+    @cached_property
+    def _cache(self) -> ArrayCache:
+        return ArrayCache()

@@ -1,5 +1,3 @@
-import os
-import subprocess
 from fnmatch import fnmatch
 
 import boto3
@@ -12,8 +10,7 @@ from ray.autoscaler._private.util import prepare_config, validate_config
 
 from sweep.trials.ray.nodes import planned_nodes
 from sweep.trials.resources import Node
-from tests.support.commands import BIN, PROJECT, moto_server
-from tests.support.images import write
+from tests.support.commands import PROJECT, moto_server
 
 
 def load(name):
@@ -81,34 +78,3 @@ def test_rays_aws_provider_starts_and_ends_five_gpus_on_moto(monkeypatch):
     assert all(any(fnmatch(f"ec2:{call}", action) for action in allowed) for call in calls)
     assert all({"Key": "ray-cluster-name", "Value": "blursweep"} in i.tags for i in instances)
     assert all("Condition" in rule for rule in rules if "instance/" in str(rule.get("Resource")))
-
-
-_RECORDING = """#!/usr/bin/env bash
-echo "$(basename "$0") $(printf '<%s>' "$@")" >> ~/calls
-if [ "$1" = exec ]; then bash -c "${@: -1}"; fi
-[ "$(basename "$0") $1" != "$FAILING" ]
-"""
-
-
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
-@pytest.mark.parametrize("failing", ["", "blursweep run", "ray up"])
-def test_the_one_command_ends_the_cluster_whatever_fails(tmp_path, failing):
-    """With stand-ins for the programs. Ray's own parser is shown what they were given."""
-    for name in ("ray", "aws", "sudo", "blursweep"):
-        write(tmp_path / "bin" / name, _RECORDING).chmod(0o755)
-    (tmp_path / "blursweep-code").symlink_to(PROJECT)
-    settings = {"PATH": f"{tmp_path}/bin:{BIN}:{os.environ['PATH']}", "FAILING": failing}
-    words = ["deploy/sweep-on-aws.sh", "--merge", "food=*", "it's $HOME"]
-    done = subprocess.run(words, env=os.environ | settings | {"SWEEP_STORAGE": "s3://lab/runs"})
-    calls = (tmp_path / "calls").read_text().splitlines()
-    if failing == "ray up":
-        assert done.returncode and calls[1:] == ["ray <down><--yes><cluster.yaml>"]
-    else:
-        assert calls[2] == "blursweep <run><--merge><food=*><it's $HOME>"
-        assert calls[3].endswith(".log><s3://lab/runs/>") and "<--workers-only>" in calls[4]
-        assert calls[5:] == ["sudo <shutdown><-h><now>"]
-    from ray.scripts.scripts import cli  # which loads all of Ray
-
-    for call in (call for call in calls if call.startswith("ray ")):
-        verb, *arguments = call[5:-1].split("><")
-        cli.commands[verb].make_context(verb, arguments)

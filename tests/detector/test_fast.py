@@ -20,15 +20,16 @@ from benchmarks.stock import random_samples
 from detector.model import boxes, cpu_kernels, gpu_kernels
 from detector.model.batch import collate
 from detector.model.build import build_model, start_from
+from detector.model.devices import gpu_trouble
+from detector.model.kernel_checks import GPU_KERNELS, adopt_kernels
 from detector.model.kernels import Conv, Kernels
 from detector.model.layout import lay_out
 from detector.model.pooling import pool, taps_of
 from detector.model.resnet import FoldedResNet
-from detector.model.trusting import GPU_KERNELS, adopt_kernels
 from detector.recipe import PRESETS
 from detector.train.muon import Muon
 from detector.train.optimizer import Optimizer
-from detector.train.steps import GpuStep, plain_step
+from detector.train.steps import GpuStep, _drawing_no_proposal, plain_step
 from detector.train.trainer import Trainer
 from tests.support.commands import PROJECT, TINY
 
@@ -245,43 +246,83 @@ def test_a_kernel_that_fails_or_differs_is_not_used(cudnn_stand_in, name, kernel
     trainer = trainer_of(PRESETS["quick"].changed(weights="none", image_size=96))
     batch, inputs = inputs_for(trainer, random_samples([(96, 96)] * 2, boxes=[1, 2]))
     use = partial(trainer.network.losses, batch, inputs[-3])
-    (doubt,) = adopt_kernels(trainer.network, use, SOUND._replace(**{name: kernel}))
-    assert re.search(cause, doubt)
+    (warning,) = adopt_kernels(trainer.network, use, SOUND._replace(**{name: kernel}))
+    assert re.search(cause, warning)
     assert trainer.network.kernels == SOUND._replace(**{name: getattr(Kernels(), name)})
 
 
 def train_as_on_a_gpu(monkeypatch, capture, busy=()):
-    """The losses and the doubts, on batches of two shapes."""
+    """The losses and the warnings, on batches of two shapes."""
     monkeypatch.setattr("detector.train.steps.Graphs", lambda: SimpleNamespace(capture=capture))
     trainer = trainer_of(PRESETS["quick"].changed(**TINY))
     trainer.network.kernels, trainer.network.has_tried_kernels = SOUND, True
-    trainer._step = GpuStep(trainer.network, busy, trainer.doubts)
+    trainer._step = GpuStep(trainer.network, busy, trainer.fallbacks)
     samples = random_samples([(64, 64)] * 3, boxes=[1, 2, 0])
-    return list(trainer.train([samples] * 3, steps=3, micro_batch=2)), trainer.doubts
+    return list(trainer.train([samples] * 3, steps=3, micro_batch=2)), trainer.fallbacks
 
 
-def test_a_graphs_reused_outputs_accumulate_rightly_and_a_stale_graph_is_not_used(
-    cudnn_stand_in, monkeypatch
-):
-    """With stand-ins for a graph: one that overwrites its outputs, and one that gets them wrong."""
+def graph_stand_in(step, example, *, ignoring=None, factor=1):
+    """As a CUDA graph does, it copies its inputs into slots and overwrites its outputs."""
+    slots = [tensor.clone() for tensor in example]
+    outputs = step(slots)
 
-    def reusing(factor, step, example):
-        outputs = step(example)
-        return lambda inputs: [
-            old.copy_(factor * new) for old, new in zip(outputs, step(inputs), strict=True)
-        ]
+    def replay(inputs):
+        for number, (slot, tensor) in enumerate(zip(slots, inputs, strict=True)):
+            if number != ignoring:
+                slot.copy_(tensor)
+        return [old.copy_(factor * new) for old, new in zip(outputs, step(slots), strict=True)]
 
+    return replay
+
+
+@pytest.mark.parametrize("fault", [{}, {"factor": 1.02}, *({"ignoring": n} for n in range(7))])
+def test_a_graph_is_used_unless_it_is_off_or_ignores_an_input(cudnn_stand_in, monkeypatch, fault):
     losses, _ = train_as_on_a_gpu(monkeypatch, lambda step, example: step)
-    assert train_as_on_a_gpu(monkeypatch, partial(reusing, 1)) == (losses, [])
-    same, (doubt,) = train_as_on_a_gpu(monkeypatch, partial(reusing, 2))
-    assert same == losses and "a CUDA graph" in doubt
+    same, warnings = train_as_on_a_gpu(monkeypatch, partial(graph_stand_in, **fault))
+    assert same == losses and ["a CUDA graph" in text for text in warnings] == [True] * len(fault)
+
+
+@pytest.mark.parametrize(("factor", "is_used"), [(1, True), (1.07, False)])
+def test_a_compiled_step_that_is_off_is_not_used(cudnn_stand_in, monkeypatch, factor, is_used):
+    monkeypatch.setattr("torch.compile", lambda losses, **_: lambda *given: factor * losses(*given))
+    _, warnings = train_as_on_a_gpu(monkeypatch, lambda step, example: step, [(64, 64)])
+    assert (not warnings) == is_used
+
+
+def test_a_compiled_step_is_checked_where_no_proposal_can_sway_it():
+    trainer = trainer_of(PRESETS["quick"].changed(**TINY))
+    _, inputs = inputs_for(trainer, random_samples([(64, 64)] * 2, boxes=[1, 2]))
+    steady, losses = _drawing_no_proposal(trainer.network, inputs), []
+    for trainer.model.rpn.nms_thresh in (0.7, 0.1):
+        losses.append([plain_step(trainer.network)(given)[0] for given in (inputs, steady)])
+    assert losses[0][0] != losses[1][0] and losses[0][1] == pytest.approx(losses[1][1])
+
+
+@pytest.mark.parametrize(
+    "error", [torch.OutOfMemoryError(), torch.AcceleratorError("CUDA error: out of memory")]
+)
+def test_running_out_of_memory_is_not_taken_for_a_bad_kernel(cudnn_stand_in, monkeypatch, error):
+    def run_out(*_, **__):
+        raise error
+
+    with pytest.raises(type(error)):
+        train_as_on_a_gpu(monkeypatch, run_out)
+    monkeypatch.setattr("torch.ones", run_out)
+    with pytest.raises(type(error)):
+        gpu_trouble()
+
+
+@pytest.mark.parametrize("count", [257, 1025, 4200])
+def test_a_crowded_frame_gets_at_most_a_quarter_more_slots_than_boxes(count):
+    slots = collate(random_samples([(64, 64)], boxes=[count])).labels.shape[1]
+    assert count <= slots <= 1.25 * count
 
 
 def test_only_a_busy_canvas_is_compiled_and_a_failure_to_is_survived(cudnn_stand_in, monkeypatch):
     monkeypatch.setattr("torch.compile", lambda *_, **__: no_compiler)
-    losses, doubts = train_as_on_a_gpu(monkeypatch, lambda step, example: step, [(96, 64)])
-    same, (doubt,) = train_as_on_a_gpu(monkeypatch, lambda step, example: step, [(64, 64)])
-    assert (same, doubts) == (losses, []) and "torch.compile" in doubt
+    losses, warnings = train_as_on_a_gpu(monkeypatch, lambda step, example: step, [(96, 64)])
+    same, (warning,) = train_as_on_a_gpu(monkeypatch, lambda step, example: step, [(64, 64)])
+    assert (same, warnings) == (losses, []) and "torch.compile" in warning
 
 
 def test_the_losses_trace_as_one_graph(cudnn_stand_in):

@@ -6,10 +6,11 @@ import pytest
 import torch
 
 from benchmarks.stock import random_samples
+from blur.support.disk_cache import ArrayCache
 from detector.model.batch import collate
+from detector.model.build import build_model
 from detector.model.network import Network
 from detector.recipe import PRESETS
-from detector.train.cache import ArrayCache
 from detector.train.fit import fit
 from detector.train.frozen import FrozenStages, room_for_frozen
 from detector.train.resized import ResizedImages
@@ -69,3 +70,11 @@ def test_frames_come_first_where_room_is_short(scenes, monkeypatch):
     images = ResizedImages(lambda f: read.append(f) or (scenes / f.name).read_bytes(), tiny())
     assert images.prepare(frames, more=10**5) and not images.prepare(frames, more=10**7)
     assert images(frames[0]).any() and len(read) == 4
+
+
+def test_another_kind_of_cpu_has_its_own_entries(monkeypatch):
+    recipe = PRESETS["quick"]
+    network = Network(build_model(recipe, 1), recipe, torch.float32)
+    ours = FrozenStages(network, recipe, None)._maker
+    monkeypatch.setattr("detector.train.frozen.cpu_kind", lambda: "another")
+    assert FrozenStages(network, recipe, None)._maker != ours

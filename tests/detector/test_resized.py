@@ -81,7 +81,7 @@ def test_at_a_quota_it_gives_room_back(cache, monkeypatch):
             raise OSError(errno.EDQUOT, "Disk quota exceeded")
         return atomic_file(*arguments, **options)
 
-    monkeypatch.setattr("detector.train.cache.atomic_file", within_quota)
+    monkeypatch.setattr("blur.support.disk_cache.atomic_file", within_quota)
     cache.images.prepare(cache.frames)
     assert 5 < len(cache.files()) <= 11
 

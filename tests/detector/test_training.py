@@ -96,7 +96,7 @@ def test_frames_with_no_box_are_trained_on(dataset):
 
 
 def test_a_loss_that_is_not_finite_says_so(dataset):
-    with pytest.raises(WorkError, match=r"not finite.*--lr"):
+    with pytest.raises(WorkError, match=r"diverged.*--lr"):
         train(dataset, dataset.splits["train"], PRESETS["quick"].changed(**TINY, lr=1e12))
 
 

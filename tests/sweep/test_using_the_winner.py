@@ -164,7 +164,7 @@ def test_a_full_gpu_is_not_blamed_on_the_model(model, swept, tmp_path, capsys, m
 
     monkeypatch.setattr(torch.nn.Module, "to", run_out)
     assert predict([str(model), str(swept.data / "test"), "--out", str(tmp_path)]) == 1
-    assert "The GPU is full" in capsys.readouterr().err
+    assert "if the GPU is full" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("format", ["coco", "yolo"])

@@ -160,3 +160,12 @@ def test_a_model_that_is_trained_again_still_counts_as_tested(scenes, tmp_path):
         run(job)
         assert not records_of(job).is_done("test")
         assert count_tested(job.storage.store) == 1
+
+
+def test_fetched_files_stay_within_the_caches_cap(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("BLURSWEEP_CACHE_GIB", str(64 / 2**20))
+    contents = {digest_of(data): data for data in (bytes([n]) * 1000 for n in range(200))}
+    files = NodeFiles(contents.get)
+    assert all(files.read("absent", digest) == data for digest, data in contents.items())
+    assert 32 << 10 < sum(p.stat().st_size for p in tmp_path.rglob("*") if p.is_file()) < 65 << 10

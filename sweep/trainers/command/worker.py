@@ -59,7 +59,7 @@ def _run(
     assert isinstance(training, CommandTraining)
 
     def path_of(frame: Frame) -> str:
-        return files.path_of(f"{job.dataset.root}/{frame.name}", frame.digest)
+        return files.path_of(f"{job.dataset.root}/{frame.name}", frame.digest, scratch / "fetched")
 
     def meanwhile() -> None:
         status = f"running on {host} for {duration(time.monotonic() - began)}"

@@ -18,6 +18,8 @@ from sweep.plan.trainer import Varied
 # Eleven such trainings take about a minute on two cores.
 _DEMO = {"image_size": 96, "trainable_layers": 0, "pyramid_channels": 48, "steps": 160}
 _LEAST_EPOCHS = 2
+# Where warm-up is cut short, SGD's rate may rise by this much a step.
+_STEEPEST_WARMUP = 2.5e-4
 # Where most boxes are under this many pixels, `quick`'s smallest anchors would be too large.
 _SMALL_SIDE, _SMALL_ANCHORS = 36, 4
 
@@ -38,7 +40,6 @@ class Recipes(NamedTuple):
 
 
 def check_recipe_flags(sweep: Sweep) -> None:
-    """So that a bad one stops a sweep before the scoring."""
     for varied in parse_vary(sweep.vary):
         _recipe(sweep, sweep.preset or "quick", varied)
 
@@ -54,6 +55,9 @@ def make_recipes(sweep: Sweep, train: Frames, have_gpus: Callable[[], bool]) -> 
         if recipe.steps and "steps" not in given:  # if frames went unseen, a cut would cost nothing
             least = math.ceil(_LEAST_EPOCHS * len(train) / recipe.batch_size)
             recipe = recipe.changed(steps=max(recipe.steps, least))
+        if recipe.optimizer == "sgd" and given.isdisjoint({"lr", "warmup_steps"}):
+            warmup = recipe.on(len(train)).warmup_steps + 1
+            recipe = recipe.changed(lr=min(recipe.lr, round(_STEEPEST_WARMUP * warmup, 6)))
         if preset != "quick":
             return recipe
         changes: dict[str, float] = {}

@@ -31,8 +31,9 @@ class FasterRcnnTrainer(Trainer):
         recipes: Recipes,
         dataset: Dataset,
         number_type: Callable[[Precision], NumberType | None] = lambda precision: None,
+        on_gpu: bool = False,
     ) -> None:
-        self._recipes, self._number_type = recipes, number_type
+        self._recipes, self._number_type, self._on_gpu = recipes, number_type, on_gpu
         self._full, self._is_synthetic = len(dataset.splits["train"]), dataset.synthetic
         self._starts = {variant.weights for variant in recipes.variants if variant.weights}
         self.preset, self.variants = recipes.preset, [v.varied for v in recipes.variants]
@@ -44,7 +45,8 @@ class FasterRcnnTrainer(Trainer):
         cls, sweep: Sweep, dataset: Dataset, arms: Sequence[Arm], have_gpus: Callable[[], bool]
     ) -> "FasterRcnnTrainer":
         recipes = make_recipes(sweep, dataset.splits["train"], have_gpus)
-        trainer = cls(recipes, dataset, cache(partial(choose_number_type, on_gpu=have_gpus())))
+        on_gpu = have_gpus()
+        trainer = cls(recipes, dataset, cache(partial(choose_number_type, on_gpu=on_gpu)), on_gpu)
         for start in trainer._starts:
             for seen in {id(arm.dataset): arm.dataset for arm in arms}.values():
                 refuse_if_held_out_was_seen(start, seen)
@@ -61,6 +63,7 @@ class FasterRcnnTrainer(Trainer):
             seed=task.seed,
             shake=task.shake,
             number_type=self._number_type(recipe.precision),
+            on_gpu=self._on_gpu,
         )
 
     @property
@@ -70,7 +73,8 @@ class FasterRcnnTrainer(Trainer):
         used = {variant.recipe.weights: variant.weights for variant in variants}
         file = None if base.weights in NAMED else used.get(base.weights)
         start = f"the file {file.digest[:12]}" if file else base.weights
-        number_types = {str(self._number_type(variant.recipe.precision)) for variant in variants}
+        where = " on a GPU" if self._on_gpu else ""
+        number_types = {f"{self._number_type(v.recipe.precision)}{where}" for v in variants}
         return Owner(
             named_recipe(base) | {"weights": start}, TRAINING_VERSION, sorted(number_types)
         )

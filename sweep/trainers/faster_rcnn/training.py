@@ -20,6 +20,8 @@ _ALWAYS_NAMED = """
 @dataclass(frozen=True, kw_only=True)
 class RcnnTraining(DetectorTraining, Training):
     output_file: ClassVar[str] = WEIGHTS_FILE
+    on_gpu: bool = False
+    """A GPU rounds otherwise and draws other random numbers, so its trainings are kept apart."""
 
     @property
     def key(self) -> str:
@@ -29,9 +31,8 @@ class RcnnTraining(DetectorTraining, Training):
             "steps": self.steps,
             "weights": weights,
         }
-        recipe |= {
-            name: value for name in ("shake", "number_type") if (value := getattr(self, name))
-        }
+        added = "shake", "number_type", "on_gpu"
+        recipe |= {name: value for name in added if (value := getattr(self, name))}
         frames = [(frame.digest, frame.objects) for frame in self.frames]
         return fingerprint([TRAINING_VERSION, recipe, self.seed, self.classes, frames])
 

@@ -11,6 +11,7 @@ import torch
 from safetensors.torch import save
 
 from blur.images import Pixels
+from blur.support.disk_cache import ArrayCache
 from blur.support.errors import InputError, WorkError, is_disk_full
 from blur.support.parallel import Aside
 from detector.data.dataset import Frame, Frames
@@ -21,7 +22,6 @@ from detector.model.devices import gpu_trouble, is_out_of_memory
 from detector.model.inference import detect_frames
 from detector.model.network import Network
 from detector.serve.detector import load_network
-from detector.train.cache import ArrayCache
 from detector.train.fit import Progress, fit
 from detector.train.frozen import FrozenStages, room_for_frozen
 from detector.train.number_types import gpu_lacks_bfloat16

@@ -132,3 +132,14 @@ def test_a_gpu_that_torch_cannot_use_is_passed_over_in_torchs_words(model, monke
     assert "(CUDA error: no kernel image is available)" in capsys.readouterr().err
     with pytest.raises(InputError, match="no kernel image"):
         Detector(model, device="cuda")
+
+
+def test_only_a_frame_that_looks_crowded_gets_room_for_a_crowd(tmp_path):
+    write_untrained_model(tmp_path, PRESETS["quick"].architecture)
+    counts = []
+    for confidence in (1, 0.05):
+        detector = Detector(tmp_path, confidence=confidence)
+        detector.config = replace(detector.config, most_boxes=400)
+        detector._network.model.roi_heads.nms_thresh = 1
+        counts.append(len(detector.predict(noise(0, 256, 256)).detections))
+    assert counts[0] <= 100 < counts[1]

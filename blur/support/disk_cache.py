@@ -1,4 +1,4 @@
-"""Arrays that are costly to make, kept on each machine's disk within a cap."""
+"""Arrays that are costly to make or to fetch, kept on each machine's disk within a cap."""
 
 import os
 import shutil
@@ -24,7 +24,7 @@ class ArrayCache:
     """It only saves time: what is not in it, or not whole, is made again."""
 
     def __init__(self) -> None:
-        self._folder = cache_folder()
+        self._folder, self._room = cache_folder(), 0
         self.is_full = False
         """Whether a write met a quota, which the disk's free room does not show."""
 
@@ -49,6 +49,14 @@ class ArrayCache:
         except OSError as error:
             self.is_full |= is_disk_full(error)
 
+    def keep_within_cap(self, path: Path, values: Bytes) -> None:
+        """For what comes one file at a time. Room is made for many at once, since that is slow."""
+        if self._room < len(values):
+            self._room = min(wanted := _cap() // 16, self.make_room(wanted, ()))
+        if self._room >= len(values):
+            self._room -= len(values)
+            self.keep(path, values)
+
     def mark_as_used(self, path: Path) -> bool:
         """False if it is not there."""
         with suppress(OSError):
@@ -72,8 +80,9 @@ class ArrayCache:
         room = min(cap, (used + shutil.disk_usage(self._folder).free) // 2) - used
         for path in sorted(files, key=lambda path: (path in spare, files[path].st_mtime)):
             if room < (0 if path in spare else wanted):
-                path.unlink(missing_ok=True)
-                room += files[path].st_size
+                with suppress(OSError):
+                    path.unlink(missing_ok=True)
+                    room += files[path].st_size
         return room
 
     def _files(self) -> dict[Path, os.stat_result]:
