@@ -103,12 +103,24 @@ class Compute:
 
 @dataclass(frozen=True, kw_only=True)
 class Sweep:
-    """Find out whether dropping your blurry frames trains a better detector."""
+    """Find out whether dropping your blurry frames trains a better detector.
+
+    Most sweeps need only --data. Add --dry-run to see the plan and its cost first, and --trainer to
+    test your own detector. All flags after --out are for special cases.
+    """
 
     data: Annotated[Path | str | None, arg(metavar="PATH")] = None
     """A COCO, YOLO or VOC export. Default: $SWEEP_DATA, else a synthetic demo dataset."""
     grid: str = SHARES
     """Shares of the training frames to drop, as start:stop:step; or scores, as 0:20:5 or 0,7.5."""
+    trainer: Annotated[str | None, arg(metavar="COMMAND")] = None
+    """Your own detector, as in 'python train.py {data} {frames} {seed} {out}'."""
+    preset: Preset | None = None
+    """Default: `paper` (ResNet-50, 150 epochs) on GPUs, else `quick`. `standard` has 26."""
+    dry_run: bool = False
+    """Print the plan and what it will cost. Start no Ray, and write no run folder."""
+    out: Annotated[Path | str | None, arg(metavar="DIR")] = None
+    """The run folder. Default: under runs/, named from the dataset and the recipe."""
     measure: Annotated[tuple[str, ...], arg(metavar="NAME_OR_CSV ...")] = (LAPLACIAN,)
     """`laplacian`, `motion`, `boxes`, `brightness`, or your own FILE.csv, FILE.csv:COLUMN or, to
     drop high scores, FILE.csv:-COLUMN. Each gets the whole grid."""
@@ -116,12 +128,6 @@ class Sweep:
     """Also try keeping every frame, and training with random motion blur."""
     restored: Annotated[Path | str | None, arg(metavar="DIR")] = None
     """Also try the same frames as a deblurrer or a denoiser has restored them."""
-    trainer: Annotated[str | None, arg(metavar="COMMAND")] = None
-    """Your own detector, as in 'python train.py {data} {frames} {seed} {out}'."""
-    out: Annotated[Path | str | None, arg(metavar="DIR")] = None
-    """The run folder. Default: under runs/, named from the dataset and the recipe."""
-    preset: Preset | None = None
-    """Default: `paper` (ResNet-50, 150 epochs) on GPUs, else `quick`. `standard` has 26."""
     budget: Budget = "steps"
     """`steps` gives every subset the full set's updates. `epochs` is the paper's protocol."""
     seeds: Annotated[int | Literal["auto"], arg(metavar="N|auto")] = "auto"
@@ -138,8 +144,6 @@ class Sweep:
     """Cross the grid with values of recipe fields, as in `lr=0.001,0.002`."""
     early_stop: bool = False
     """Give up thresholds that trail a third or two thirds of the way through (ASHA)."""
-    dry_run: bool = False
-    """Print the plan and what it will cost. Start no Ray, and write no run folder."""
     sheet: Annotated[Path | str | None, arg(metavar="FILE.html")] = None
     """Before any training, write a page of the frames that each threshold would drop."""
     json: bool = False

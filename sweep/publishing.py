@@ -84,10 +84,10 @@ class Publisher(ExitStack):
                 remove_pictures_everywhere(folder)
 
     def directions(self, result: Result) -> str:
-        assert result.advice and result.saved
+        assert result.saved
         path = self._folder.path
         return (
-            f"Advice:  {result.advice.headline}\nReport:  {path / REPORT}\n"
+            f"Report:  {path / REPORT}\n"
             f"Model:   {path / result.saved.model}\nResult:  {path / RESULT}\n"
             f"{self.tracker.directions()}"
         )

@@ -17,13 +17,18 @@ class Comparison(NamedTuple):
     measure: str | None
     cells: list[Cell]
     controls: list[Cell]
+    letter: str = ""
+    """It follows the numbers of its tables, if there are several."""
 
     @property
-    def aside(self) -> str:
-        """To end a title with."""
+    def title_end(self) -> str:
         if self.measure is None:
             return ", with each remedy"
-        return "" if self.measure == LAPLACIAN else f", by the {self.measure} score"
+        return (
+            ""
+            if self.measure == LAPLACIAN and not self.letter
+            else f", by the {self.measure} score"
+        )
 
     def heading(self, trial: TrialResult) -> str:
         if self.measure:
@@ -48,4 +53,6 @@ def comparisons(result: Result) -> list[Comparison]:
         arms = [with_all_seeds(cell) for cell in same if cell.first.role != "control"]
         controls = [cell for cell in same if cell.first.role == "control"]
         found.append(Comparison(measure, arms if measure else baseline + arms, controls))
-    return found
+    if len(found) == 1:
+        return found
+    return [each._replace(letter=chr(ord("a") + n % 26)) for n, each in enumerate(found)]

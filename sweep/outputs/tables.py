@@ -3,52 +3,88 @@
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
+from blur.support.console import counted
 from blur.support.table import Table
+from blur.support.values import grouped
 from detector.data.dataset import count_rows
 from detector.metrics.coco import Metrics
+from sweep.choice.winner import finalists
 from sweep.final_test import TestedModel
 from sweep.outputs.comparisons import Comparison
 from sweep.outputs.result import Result
-from sweep.plan import Identity
 from sweep.scores.correlations import WORDS
 from sweep.trials.results import TrialResult, cells_of
 
 
-def subset_counts(comparison: Comparison) -> dict[str, dict[str, int]]:
+def subset_counts(comparison: Comparison, *, by_class: bool = True) -> dict[str, dict[str, int]]:
     return {
-        comparison.heading(t): count_rows(t.train_images, t.train_empty_images, t.train_boxes)
+        comparison.heading(t): count_rows(
+            t.train_images, t.train_empty_images, t.train_boxes if by_class else {}
+        )
         for t in (cell.first for cell in comparison.cells)
     }
 
 
-def subsets_table(result: Result, comparison: Comparison) -> Table:
-    columns = subset_counts(comparison)
+def subsets_table(result: Result, comparison: Comparison, *, by_class: bool = True) -> Table:
+    columns = subset_counts(comparison, by_class=by_class)
     for cell in comparison.cells:
         length = {"steps": cell.first.steps, "epochs": cell.first.epochs}
         columns[comparison.heading(cell.first)] |= {name: n for name, n in length.items() if n}
-    return _table(result, f"Table 2. The training set at each threshold{comparison.aside}", columns)
+    title = f"Table 2{comparison.letter}. The training set at each threshold{comparison.title_end}"
+    return _table(result, title, columns)
 
 
-def validation_table(result: Result, comparison: Comparison) -> Table:
+def validation_table(result: Result, comparison: Comparison, *, by_class: bool = True) -> Table:
+    """Without the fresh seeds, which only two arms have. `evidence_table` has those."""
     cells, heading = comparison.cells, comparison.heading
-    seeds = sorted({len(cell.trials) for cell in cells})
-    labels = _figures(next(trial.val for trial in result.trials if trial.val))
-    columns = {heading(cell.first): _means(cell.trials, list(labels)) for cell in cells}
+    seeds = max(len(cell.screening) for cell in cells)
+    labels = _figures(next(trial.val for trial in result.trials if trial.val), by_class)
+    columns = {heading(cell.first): _means(cell.screening, list(labels)) for cell in cells}
 
     def add_row(label: str, trials: Sequence[TrialResult]) -> None:
         columns[heading(trials[0])][label] = _means(trials, ["AP"])["AP"]
 
-    for trial in (trial for cell in cells for trial in cell.trials if seeds != [1]):
-        is_screening = any(cell.fresh for cell in cells) and not trial.fresh
-        add_row(f"AP, seed {trial.seed}{' (screening)' * is_screening}", [trial])
+    for trial in (trial for cell in cells for trial in cell.screening if seeds > 1):
+        add_row(f"AP, seed {trial.seed}", [trial])
     for cell in comparison.controls:
-        add_row("AP, random control", cell.trials)
+        add_row("AP, random control", cell.screening)
     arms = {cell.first.identity.in_any_recipe for cell in cells}
     for cell in cells_of(t for t in result.trials if t.varied and t.identity.in_any_recipe in arms):
         varied = ", ".join(f"{name}={value}" for name, value in cell.first.varied.items())
-        add_row(f"AP with {varied}", cell.trials)
-    of_seeds = "" if seeds == [1] else f", the mean of {' or '.join(map(str, seeds))} seeds"
-    return _table(result, f"Table 3. Validation AP{comparison.aside}{of_seeds}", columns)
+        add_row(f"AP with {varied}", cell.screening)
+    for first, *others in grouped(cells, lambda cell: cell.first.training).values():
+        for cell in others:
+            columns[heading(cell.first)]["the same training as"] = heading(first.first)
+    of_seeds = f", the mean of {seeds} seeds" if seeds > 1 else ""
+    stage = " at screening" if any(trial.fresh for trial in result.trials) else ""
+    title = f"Table 3{comparison.letter}. Validation AP{stage}{comparison.title_end}{of_seeds}"
+    return _table(result, title, columns)
+
+
+def evidence_table(result: Result) -> Table | None:
+    """The two means that the gain is the difference of, and then each seed's validation AP."""
+    verdict = result.verdict
+    if not verdict or verdict.gain is None or not (identities := finalists(result.trials)):
+        return None
+    by_identity = {cell.first.identity: cell for cell in cells_of(result.trials)}
+    baseline, leader = (by_identity[identity] for identity in identities[:2])
+    unfiltered = verdict.baseline_ap
+    if unfiltered is None:
+        unfiltered = fmean(trial.val["ap"] for trial in baseline.repeats if trial.val)
+    frames = "held-out" if verdict.folds and not verdict.folds.overruled else "validation"
+    mean = (
+        f"Mean AP of {counted(len(leader.repeats), 'seed')} on {verdict.frames:,} {frames} frames"
+    )
+    rows = {mean: (unfiltered, unfiltered + verdict.gain)}
+    for one, other in zip(baseline.trials, leader.trials, strict=False):
+        if one.val and other.val:
+            note = " (screening, not counted)" if leader.fresh and not other.fresh else ""
+            rows[f"  seed {other.seed} on validation{note}"] = one.val["ap"], other.val["ap"]
+    return Table(
+        "The leading candidate, against keeping every frame",
+        ["", "keep all", leader.first.identity.label, "gain"],
+        [[label, f"{a:.2f}", f"{b:.2f}", f"{b - a:+.2f}"] for label, (a, b) in rows.items()],
+    )
 
 
 def measures_table(result: Result) -> Table:
@@ -59,13 +95,16 @@ def measures_table(result: Result) -> Table:
     return _table(result, "What each score goes with (rank correlation; 0 is not at all)", columns)
 
 
-def winner_table(result: Result, best: TestedModel, saved: TestedModel) -> Table:
-    models, title = {"": best}, f"Table 4. The winner, {best.identity.label}, seed {best.seed}"
+def models_table(
+    result: Result, best: TestedModel, saved: TestedModel, *, by_class: bool = True
+) -> Table:
+    models = {"": saved}
+    title = f"Table 4. The saved model, {saved.identity.label}, seed {saved.seed}"
     if saved.model != best.model:
-        models = {"winner's ": best, "saved model's ": saved}
-        title += f", and the saved model, {saved.identity.label}"
+        models = {"saved, ": saved, f"{best.identity.label}, ": best}
+        title += f", and {best.identity.label}, whose validation AP was highest"
     columns = {
-        whose + split: {label: f"{ap:.2f}" for label, ap in _figures(metrics).items()}
+        whose + split: {label: f"{ap:.2f}" for label, ap in _figures(metrics, by_class).items()}
         for whose, model in models.items()
         for split, metrics in (("val", model.val), ("test", model.test))
         if metrics
@@ -75,7 +114,7 @@ def winner_table(result: Result, best: TestedModel, saved: TestedModel) -> Table
 
 def skipping_table(result: Result, measure: str) -> Table:
     columns = {
-        Identity("filtered", measure, at.bt).label: {
+        f"skip below {at.bt}" if at.bt else "skip none": {
             "frames skipped": at.frames,
             "  with a box": at.frames_with_boxes,
             "AP": f"{at.ap:.2f}",
@@ -84,14 +123,14 @@ def skipping_table(result: Result, measure: str) -> Table:
     }
     return _table(
         result,
-        "What skipping the frames below a threshold would cost the saved model, on validation",
+        f"The saved model's validation AP if it skips frames of a low {measure} score",
         columns,
     )
 
 
-def _figures(metrics: Metrics) -> dict[str, float]:
-    by_class = {f"AP, {name}": ap for name, ap in metrics["per_class"].items()}
-    return {"AP": metrics["ap"], "AP50": metrics["ap50"], "AP75": metrics["ap75"], **by_class}
+def _figures(metrics: Metrics, by_class: bool = True) -> dict[str, float]:
+    classes = {f"AP, {name}": ap for name, ap in metrics["per_class"].items() if by_class}
+    return {"AP": metrics["ap"], "AP50": metrics["ap50"], "AP75": metrics["ap75"], **classes}
 
 
 def _means(trials: Sequence[TrialResult], labels: Sequence[str]) -> dict[str, str]:

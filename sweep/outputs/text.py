@@ -21,11 +21,11 @@ from sweep.outputs.comparisons import comparisons
 from sweep.outputs.result import Result
 from sweep.outputs.sentences import with_interval
 from sweep.outputs.tables import (
+    evidence_table,
     measures_table,
-    skipping_table,
+    models_table,
     subsets_table,
     validation_table,
-    winner_table,
 )
 from sweep.plan import Identity, Plan, distinct
 from sweep.plan.folds import FOLDS
@@ -52,7 +52,11 @@ def describe_plan(plan: Plan, scored: Sequence[Scores], result: Result) -> str:
         ],
     )
     cuts = [comparison for comparison in comparisons(result) if comparison.measure]
-    tables = [percentiles, measures_table(result), *(subsets_table(result, cut) for cut in cuts)]
+    tables = [
+        percentiles,
+        measures_table(result),
+        *(subsets_table(result, cut, by_class=False) for cut in cuts),
+    ]
     lines = [_sizes(plan, result.dataset.score_size), *measure_notes(result, scored)]
     lines += [*lopsided_cuts(plan), *remedy_notes(result)]
     strictest = cuts[0].cells[-1].first
@@ -141,23 +145,24 @@ def _cost(estimate: Estimate) -> str:
 
 def describe_outcome(result: Result) -> str:
     assert result.best and result.saved and result.verdict and result.advice
-    advice = ["What to do", result.advice.sentence]
-    parts = [
-        "\n".join([*advice, *advice_notes(result, result.advice)]),
-        "\n".join([result.verdict.sentence, *verdict_notes(result)]),
-        *(str(validation_table(result, comparison)) for comparison in comparisons(result)),
-        str(winner_table(result, result.best, result.saved)),
-        "\n".join([which_model_is_saved(result), *model_notes(result, result.saved)]),
+    best, saved = result.best, result.saved
+    tables = [
+        *(validation_table(result, each, by_class=False) for each in comparisons(result)),
+        models_table(result, best, saved, by_class=False),
     ]
-    if result.skipping:
-        parts.append(str(skipping_table(result, result.advice.measure)))
-    return "\n\n".join(parts)
+    parts = [
+        *map(str, tables),
+        "\n".join([which_model_is_saved(result), *model_notes(result, saved)]),
+        str(evidence_table(result) or ""),
+        "\n".join([result.verdict.sentence, *verdict_notes(result)]),
+        "\n".join(result.advice.tried) if len(result.advice.tried) > 1 else "",
+        "\n".join(["What to do", result.advice.sentence, *advice_notes(result, result.advice)]),
+    ]
+    return "\n\n".join(filter(None, parts))
 
 
 def advice_notes(result: Result, advice: Advice) -> Iterator[str]:
     saved, can_skip = result.saved, bool(result.skipping)
-    if len(advice.tried) > 1:
-        yield from (f"  {line}" for line in advice.tried)
     if saved and saved.arm in result.remedy_frames and advice.action != "undecided":
         yield f"`export` follows this advice, and writes the {saved.arm} frames."
     elif result.preset is None:

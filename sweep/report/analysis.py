@@ -14,6 +14,7 @@ from sweep.choice.winner import winning_cells
 from sweep.outputs.comparisons import Comparison
 from sweep.outputs.finished import Finished
 from sweep.outputs.tables import subset_counts
+from sweep.plan import Identity
 from sweep.remedies import REMEDIES
 from sweep.trials.results import distinct_cells
 
@@ -80,7 +81,11 @@ def removed_table(dataset: Dataset, comparison: Comparison) -> Table:
         }
         for heading, kept in subset_counts(comparison).items()
     }
-    return Table.of_columns(f"What each cut removes{comparison.aside}", columns)
+    return Table.of_columns(f"What each cut removes{comparison.title_end}", columns)
+
+
+def _trained(identity: Identity) -> str:
+    return identity.label if identity.is_remedy else f"trained at {identity.label}"
 
 
 def bands_table(run: Finished) -> Table:
@@ -93,7 +98,7 @@ def bands_table(run: Finished) -> Table:
 
     saved, leader = run.cell(run.saved.identity), run.result.verdict.leader
     if saved.first.role == "baseline":
-        shown = [("saved, unfiltered", saved)]
+        shown = [("saved", saved)]
         shown += [("best candidate", run.cell(leader))] if leader else []
     else:
         baselines = [c for c in winning_cells(run.result.trials) if c.first.role == "baseline"]
@@ -103,10 +108,10 @@ def bands_table(run: Finished) -> Table:
         matches = (run.stored.val_matches(run.records(trial)) for trial in cell.trials)
         aps = np.mean([of_seed.ap(bands) for of_seed in matches], axis=0)
         figures = ("no boxes" if np.isnan(ap) else f"{ap:.2f}" for ap in aps)
-        rows.append([f"{cell.first.identity.label} ({label})", *figures])
+        rows.append([f"{label} ({_trained(cell.first.identity)})", *figures])
     header = [
         f"{low:.1f} and up" if high == np.inf else f"{low:.1f} to {high:.1f}"
         for low, high in pairwise(edges)
     ]
     measure = advised.of_new_frames or LAPLACIAN
-    return Table(f"Validation AP by {measure} score, lowest first", ["", *header], rows)
+    return Table(f"Mean AP on the validation frames, by their {measure} score", ["", *header], rows)

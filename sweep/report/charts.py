@@ -18,6 +18,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 from detector.history import Curve
 from sweep.outputs.comparisons import Comparison
 from sweep.report.analysis import Gain
+from sweep.trials.results import distinct_cells
 
 Given = ParamSpec("Given")
 # Each stands for the page's colour of that name, which follows dark mode.
@@ -104,19 +105,33 @@ def gain_chart(gains: Sequence[Gain]) -> tuple[Axes, str]:
 @_chart
 def ap_chart(comparison: Comparison, scale: Sequence[float]) -> tuple[Axes, str]:
     """`scale` holds every comparison's APs, so that all of these charts have one."""
-    axes, arms = _axes(2.7), [cell.first for cell in comparison.cells]
+    axes, distinct = _axes(2.7), distinct_cells(comparison.cells)
+    arms = [cell.first for cell in distinct]
     places = {arm.identity.in_any_recipe: n for n, arm in enumerate(arms)}
-    for cells, colour, shift, label in (
-        (comparison.cells, _MAIN, 0, "one training"),
-        (comparison.controls, _BAD, 0.15, "random control"),
+    trials = [trial for cell in distinct for trial in cell.trials]
+    first_seeds = [trial for trial in trials if not trial.fresh]
+    is_screened = len(first_seeds) < len(trials)
+    for shown, colour, face, shift, label in (
+        (
+            first_seeds,
+            _MAIN,
+            "none" if is_screened else _MAIN,
+            0,
+            "screening" if is_screened else "one training",
+        ),
+        ([trial for trial in trials if trial.fresh], _MAIN, _MAIN, 0, "fresh seed"),
+        (
+            [t for cell in comparison.controls for t in cell.trials],
+            _BAD,
+            _BAD,
+            0.15,
+            "random control",
+        ),
     ):
-        points = [
-            (places[cell.first.identity.controlled.in_any_recipe] + shift, ap)
-            for cell in cells
-            for ap in cell.aps
-        ]
-        if points:
-            axes.plot(*zip(*points, strict=True), "o", color=colour, alpha=0.7, label=label)
+        located = ((places.get(t.identity.controlled.in_any_recipe), t.val) for t in shown)
+        if points := [(x + shift, val["ap"]) for x, val in located if val and x is not None]:
+            xs, ys = zip(*points, strict=True)
+            axes.plot(xs, ys, "o", color=colour, mfc=face, alpha=0.7, label=label)
     labels = [str(arm.bt) if comparison.measure else comparison.heading(arm) for arm in arms]
     every = math.ceil(len(arms) * (1 + max(map(len, labels))) / 36)
     axes.set_xticks(range(0, len(arms), every), labels[::every])
@@ -127,7 +142,7 @@ def ap_chart(comparison: Comparison, scale: Sequence[float]) -> tuple[Axes, str]
     )
     axes.grid(axis="y")
     _legend(axes)
-    return axes, f"The validation AP of each training{comparison.aside}"
+    return axes, f"The validation AP of each training{comparison.title_end}"
 
 
 @_chart

@@ -16,9 +16,10 @@ from sweep.outputs.finished import Finished
 from sweep.outputs.result import Result
 from sweep.report import analysis, charts
 from sweep.report.mistakes import examples
-from sweep.report.pictures import Camera
+from sweep.report.pictures import PictureMaker
 from sweep.report.sheet import contact_sheets
 from sweep.scores import Scores
+from sweep.trials.results import distinct_cells
 
 _MOST_CURVES = 40
 
@@ -30,7 +31,7 @@ class Page(NamedTuple):
 
 
 def render_report(run: Finished, *, pictures: bool) -> Page:
-    result, camera = run.result, Camera(run.dataset.root)
+    result, maker = run.result, PictureMaker(run.dataset.root)
     assert result.advice
     compared, curves = comparisons(result), list(_curves(run))[:_MOST_CURVES]
     aps, gains = (
@@ -46,10 +47,10 @@ def render_report(run: Finished, *, pictures: bool) -> Page:
         gain_chart=charts.gain_chart(gains) if gains else None,
         verdict_notes=text.verdict_notes(result),
         remedy_notes=text.remedy_notes(result),
-        sheets=list(contact_sheets(result, run.dataset, run.scored, camera if pictures else None)),
+        sheets=list(contact_sheets(result, run.dataset, run.scored, maker if pictures else None)),
         which_model=text.which_model_is_saved(result),
         model_notes=text.model_notes(result, run.saved),
-        examples=examples(run, camera) if pictures else {},
+        examples=examples(run, maker) if pictures else {},
         bands_table=analysis.bands_table(run),
         skipping_table=tables.skipping_table(result, result.advice.measure),
         dataset_table=split_table(run.dataset, result.dataset.format),
@@ -57,20 +58,21 @@ def render_report(run: Finished, *, pictures: bool) -> Page:
         subsets_tables=[tables.subsets_table(result, cut) for cut in compared if cut.measure],
         validation_tables=[tables.validation_table(result, each) for each in compared],
         ap_charts=[charts.ap_chart(each, aps) for each in compared],
-        winner_table=tables.winner_table(result, run.best, run.saved),
+        evidence_table=tables.evidence_table(result),
+        models_table=tables.models_table(result, run.best, run.saved),
         curve_charts=[
             charts.curve_chart(curves, field, name)
             for field, name in (("loss", "training loss"), ("val_ap", "validation AP"))
             if any(curve.loss for curve in curves)
         ],
     )
-    return Page(html, sorted(camera.troubles))
+    return Page(html, sorted(maker.troubles))
 
 
 def write_sheet(path: Path, planned: Result, dataset: Dataset, scored: Sequence[Scores]) -> None:
     claim_sheet(path)
     by_measure = {scores.measure: scores for scores in scored}
-    sheets = list(contact_sheets(planned, dataset, by_measure, Camera(dataset.root)))
+    sheets = list(contact_sheets(planned, dataset, by_measure, PictureMaker(dataset.root)))
     save_sheet(path, _render("sheet", planned, scored, name=dataset.root.name, sheets=sheets))
     say(f"Wrote the contact sheet to {path}.")
 
@@ -90,7 +92,7 @@ def _render(template: str, result: Result, scored: Iterable[Scores], **values: A
 def _curves(run: Finished) -> Iterator[charts.Curves]:
     """Those with the most seeds come first, since a chart has room for only a few arms."""
     cells = (cell for cell in winning_cells(run.result.trials) if cell.first.role != "control")
-    for cell in sorted(cells, key=lambda cell: -len(cell.trials)):
+    for cell in distinct_cells(sorted(cells, key=lambda cell: -len(cell.trials))):
         for trial in cell.trials:
             records = run.records(trial)
             if history := records.history() if trial.val else records.stopped_history():

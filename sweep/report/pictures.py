@@ -9,7 +9,8 @@ import numpy as np
 from blur.images import Pixels, UnreadableImage, decode, read_unchanged
 from blur.pages import picture_uri
 from blur.support.parallel import map_ahead
-from detector.data.dataset import Frame
+from detector.data.dataset import Frame, Split
+from detector.data.readers.names import split_in_name, split_of_folder
 
 _CROP_WIDTH, _CROP_HEIGHT = 640, 440
 
@@ -21,8 +22,14 @@ class Picture(NamedTuple):
     crop: str = ""
     """A part of it at full resolution."""
 
+    @property
+    def named_split(self) -> Split | None:
+        """The split that its path speaks of. It lies in another if the splits were drawn anew."""
+        *folders, file = self.frame.name.split("/")
+        return next(filter(None, map(split_of_folder, folders)), None) or split_in_name(file)
 
-class Camera:
+
+class PictureMaker:
     """Makes pictures of a dataset's frames, and keeps the cause of each that it cannot."""
 
     def __init__(self, root: Path) -> None:

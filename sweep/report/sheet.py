@@ -12,7 +12,7 @@ from sweep.outputs.comparisons import Comparison, comparisons
 from sweep.outputs.result import Result
 from sweep.report.analysis import removed_table, spread_over
 from sweep.report.charts import score_histogram
-from sweep.report.pictures import Camera, Picture
+from sweep.report.pictures import Picture, PictureMaker
 from sweep.scores import Scores
 
 _MOST_FRAMES, _MOST_BANDS, _SIZE = 20, 5, 420
@@ -34,7 +34,7 @@ class Sheet(NamedTuple):
 
 
 def contact_sheets(
-    result: Result, dataset: Dataset, scored: Mapping[str, Scores], camera: Camera | None
+    result: Result, dataset: Dataset, scored: Mapping[str, Scores], maker: PictureMaker | None
 ) -> Iterator[Sheet]:
     cuts = {cut.measure: cut for cut in comparisons(result) if cut.measure}
     for measure, cut in cuts.items():
@@ -44,12 +44,12 @@ def contact_sheets(
             scores.is_of_blur,
             score_histogram(scores.of(dataset.splits["train"]), cut, is_of_blur=scores.is_of_blur),
             removed_table(dataset, cut),
-            list(_bands(dataset, scores, cut, camera, share)) if camera and share > 1 else [],
+            list(_bands(dataset, scores, cut, maker, share)) if maker and share > 1 else [],
         )
 
 
 def _bands(
-    dataset: Dataset, scores: Scores, cut: Comparison, camera: Camera, frames_in_all: int
+    dataset: Dataset, scores: Scores, cut: Comparison, maker: PictureMaker, frames_in_all: int
 ) -> Iterator[Band]:
     """Each shows its lowest and its highest frame, which lie on either side of a threshold."""
     train = dataset.splits["train"]
@@ -65,11 +65,9 @@ def _bands(
         heading = (
             f"{trial.identity.label} {verb} these: {end / len(train):.0%} of the frames in all"
         )
-        yield Band(
-            heading, camera.pictures(spread_over(frames[start:end], each), _SIZE, crops=True)
-        )
+        yield Band(heading, maker.pictures(spread_over(frames[start:end], each), _SIZE, crops=True))
         start = end
     kept = spread_over(frames[start:], each)
     yield Band(
-        "These are kept" if trials else "All frames", camera.pictures(kept, _SIZE, crops=True)
+        "These are kept" if trials else "All frames", maker.pictures(kept, _SIZE, crops=True)
     )

@@ -36,12 +36,12 @@ def test_the_report_has_the_same_figures(released):
     def content():
         page = Path("run/report.html").read_text()
         figures = re.findall(FIGURE, page)
-        return Counter(figures), set(re.findall(r'<img [^>]*alt="([^"]*)"', page))
+        return Counter(figures), set(re.findall(r'(?:alt|aria-label)="([^"]*\.jpg)"', page))
 
     figures, frames = content()
     Path("run/report.html").unlink()
     assert report(["run"]) == 0
-    assert content()[0] == figures and figures.total() > 50
+    assert content()[0] >= figures and figures.total() > 50
     assert len(content()[1] & frames) >= 8  # those beside the threshold, and at either end
     assert (
         read_json("run/result.json")["verdict"]["sentence"] in Path("run/report.html").read_text()
@@ -71,11 +71,13 @@ def test_the_model_predicts_what_it_did(released, release):
 
 @pytest.mark.parametrize("release", ["a957f1b"], indirect=True)
 def test_a_screened_run_keeps_its_advice_and_its_restored_frames(released):
-    before = Path("screened/report.html").read_text()
     assert report(["screened"]) == 0
     page, result = Path("screened/report.html").read_text(), read_json("screened/result.json")
     assert result["verdict"]["sentence"] in page
-    assert Counter(re.findall(FIGURE, before)) <= Counter(re.findall(FIGURE, page))
+    stored = {
+        f"{trial['val']['ap']:.2f}" for trial in result["trials"] if trial["role"] != "control"
+    }
+    assert stored <= set(re.findall(FIGURE, page))
     assert export(["screened", "--to=kept", "--measure=motion", "--bt=25"]) == 0
     assert len(check(released / "kept").usable().splits["train"]) == 14
 

@@ -1,12 +1,15 @@
 import json
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
+import cv2
 import pytest
 
 from sweep.choice.verdict import Verdict
 from sweep.trials.results import cells_of
 from tests.support.commands import run
+from tests.support.images import write
 
 ODD_CLASS = '=tea <img src=x onerror="document.title=1"> [/b] 50%/..'
 LEARNING = [
@@ -48,3 +51,13 @@ def proven(monkeypatch):
     monkeypatch.setattr("sweep.conclusion.choose_winner", lambda cells: cells[-1])
     monkeypatch.setattr("sweep.conclusion.choose_saved", lambda trials, _: cells_of(trials)[-1])
     monkeypatch.setattr("sweep.conclusion.judge", judge)
+
+
+@pytest.fixture
+def sharpened(scenes, workplace):
+    """As tools leave them: PNG files, and all in one folder."""
+    for file in scenes.glob("*/*.jpg"):
+        pixels = cv2.imread(str(file))
+        pixels = cv2.addWeighted(pixels, 2, cv2.blur(pixels, (5, 5)), -1, 0)
+        write(Path(f"sharpened/{file.stem}.png"), cv2.imencode(".png", pixels)[1].tobytes())
+    return Path("sharpened")

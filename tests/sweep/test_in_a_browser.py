@@ -7,11 +7,14 @@ import pytest
 from playwright.sync_api import expect
 
 from blursweep import InputError
+from sweep.folder.records import Records
+from sweep.outputs.finished import open_finished
 from sweep.report.__main__ import main as report
 from tests.support.browser import browser_page
 from tests.support.commands import LEAN_MLFLOW, free_port, server, tiny_recipe
 from tests.support.executor import dry_run, sweep_here
 from tests.support.images import write
+from tests.support.trainers import scripted, sweep_with
 from tests.sweep.conftest import ODD_CLASS
 
 
@@ -30,16 +33,25 @@ def test_the_report_works_offline_and_keeps_names_as_text(swept, tmp_path):
         expect(page.locator("dt")).to_have_text(["AP", "BT", "Seed", "Control"])
         expect(page.locator("pre")).to_have_text(swept.result["command"])
         assert f"{ODD_CLASS} boxes" in page.locator("th").all_text_contents()
+        expect(page.locator("#verdict tbody tr").first.locator("td").last).to_have_text(
+            f"{swept.result['verdict']['gain']:+.2f}"
+        )
+        assert page.evaluate("document.documentElement.scrollHeight") < 4000
         assert_reads_well(page, tmp_path)
 
         scores = [float(text) for text in page.locator(".frames figcaption b").all_text_contents()]
         dropped = page.locator(".band").first.locator("figure").count()
         assert scores == sorted(scores) and scores[dropped - 1] < 20 <= scores[dropped]
         page.emulate_media(media="screen")
-        crop = page.locator("[popover] img").first
+        crop = page.locator("dialog img").first
         expect(crop).to_be_hidden()
         page.locator(".frames figure > button").first.click()
         assert crop.bounding_box()["width"] == crop.evaluate("image => image.naturalWidth") == 256
+        for _ in range(3):
+            assert not page.evaluate("document.activeElement.matches('.enlarge, a, summary')")
+            page.keyboard.press("Tab")
+        page.mouse.click(5, 5)
+        expect(page.locator("dialog[open]")).to_have_count(0)
     assert ([url for url in requests if not url.startswith("data:")], errors) == (
         [alone.as_uri()],
         [],
@@ -59,6 +71,14 @@ _TEXT_ASTRAY = """[...document.querySelectorAll("svg")].flatMap(svg => {
         || boxes.slice(0, n).some(b => overlap(a, b));
     return texts.filter((_, n) => isAstray(boxes[n], n)).map(text => text.textContent);
 })"""
+_NUMBERS_ASTRAY = """[...document.querySelectorAll(".enlarge .marked")].flatMap(frame => {
+    const outer = frame.getBoundingClientRect();
+    const boxes = [...frame.querySelectorAll("b")].map(number => number.getBoundingClientRect());
+    const overlap = (a, b) => a.left < b.right - 1 && b.left < a.right - 1
+        && a.top < b.bottom - 1 && b.top < a.bottom - 1;
+    return boxes.filter((a, n) => a.right > outer.right + 1 || a.bottom > outer.bottom + 1
+        || a.height < 13 || boxes.slice(0, n).some(b => overlap(a, b)));
+}).length"""
 _TABLES_CUT = """[...document.querySelectorAll("table")].filter(
     table => table.getBoundingClientRect().right > document.documentElement.clientWidth).length"""
 
@@ -66,8 +86,11 @@ _TABLES_CUT = """[...document.querySelectorAll("table")].filter(
 def assert_reads_well(page, folder):
     """On a desktop, on a dark phone and on paper. The pictures of each stay in `folder`."""
     captions = " ".join(page.locator("caption").all_text_contents())
-    numbers = re.findall(r"Table (\d)", captions)
-    assert numbers == sorted(numbers) and set(numbers) == set("1234")
+    numbers = re.findall(r"Table (\d[a-z]?)\. ", captions)
+    assert numbers == sorted(set(numbers)) and {number[0] for number in numbers} == set("1234")
+    page.emulate_media(media="print")
+    assert page.locator("pre").evaluate("folded => folded.checkVisibility()")
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
     assert all(page.evaluate("[...document.images].map(image => image.naturalWidth)"))
     inks = []
     for name, width, media in (
@@ -80,6 +103,7 @@ def assert_reads_well(page, folder):
         page.screenshot(path=folder / f"{name}.png")
         assert page.evaluate("document.documentElement.scrollWidth") == width
         assert (page.evaluate(_SMALLEST_TEXT) >= 10.5, page.evaluate(_TEXT_ASTRAY)) == (True, [])
+        assert page.evaluate(_NUMBERS_ASTRAY) == 0
         assert name == "phone" or not page.evaluate(_TABLES_CUT)
         assert page.locator(".frames figure > button").first.bounding_box()["width"] >= 160
         assert page.locator("#advice .sure").bounding_box()["y"] < 700
@@ -113,6 +137,37 @@ def test_every_finding_reads_well_with_many_classes_and_measures(scenes, workpla
             expect(page.locator("#gains [id^=interval]")).to_have_count(int(bool(ends)))
             (workplace / finding).mkdir()
             assert_reads_well(page, workplace / finding)
+
+
+@pytest.mark.parametrize("action", ["drop", "keep_all", "restore", "undecided"])
+def test_each_kind_of_advice_is_earned_and_reads_well(scenes, sharpened, workplace, action):
+    is_bad = {"drop": lambda frame: frame.score < 20, "restore": lambda frame: frame.id % 2}
+    trainer = scripted(scenes, is_bad.get(action, lambda frame: False), twins=sharpened)
+    options = {"restore": {"grid": "0", "restored": sharpened}, "undecided": {"seeds": 1}}
+    result = sweep_with(trainer, scenes, **options.get(action, {}))
+    assert result["advice"]["action"] == action
+    with browser_page() as page:
+        page.goto((workplace / "run/report.html").as_uri())
+        expect(page.locator(f"#advice.{action} b").first).to_have_text(result["advice"]["headline"])
+        assert ("screening, not counted" in page.content()) == (action != "undecided")
+        assert_reads_well(page, workplace)
+
+
+def test_many_boxes_in_one_corner_can_be_read_on_a_phone_and_on_paper(swept, copied_run, tmp_path):
+    run = open_finished(copied_run)
+    box = {"category_id": 1, "bbox": [200, 210, 50, 40], "score": 0.999}
+    crowd = [box | {"image_id": frame.id} for frame in run.dataset.splits["val"] for _ in range(40)]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Records, "predictions", lambda self, split: crowd)
+        assert report([str(copied_run)]) == 0
+    with browser_page() as page:
+        page.goto((copied_run / "report.html").as_uri())
+        assert_reads_well(page, tmp_path)
+        page.emulate_media(media="screen")
+        found = page.locator(".examples figure > div").nth(1)
+        expect(found.locator("> ol li")).to_have_count(40)
+        found.locator(".enlarge").click()
+        assert found.locator("dialog .marked").bounding_box()["width"] >= 720
 
 
 def test_a_dry_run_writes_the_contact_sheet_and_replaces_only_its_own(scenes, tmp_path):
@@ -185,6 +240,8 @@ def test_from_the_printed_command_to_ap_against_bt_in_mlflow(swept, tmp_path):
         page.goto(printed["verdict"].replace(":5000", f":{port}"))
         page.get_by_text(swept.result["advice"]["sentence"]).wait_for()
         page.screenshot(path=tmp_path / "parent.png")
+        note = page.get_by_text(swept.result["advice"]["sentence"]).bounding_box()
+        assert note["x"] + note["width"] <= page.viewport_size["width"]
         link = page.get_by_role("link", name="The trial that was saved").get_attribute("href")
         assert link.startswith("#/experiments/")
         page.get_by_role("tab", name="Artifacts").click()

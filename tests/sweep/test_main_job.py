@@ -54,7 +54,11 @@ def test_what_is_printed(swept):
     ):
         assert words in swept.done.stdout
     advice, verdict = (swept.result[key]["sentence"] for key in ("advice", "verdict"))
-    assert 0 < swept.done.stdout.index(advice) < swept.done.stdout.index(verdict)
+    assert 0 < swept.done.stdout.index(verdict) < swept.done.stdout.index(advice)
+    ending = swept.done.stdout.partition("What to do")[2].strip().splitlines()
+    assert (
+        sum(len(line) // 100 + 1 for line in ending) <= 24 and "AP, food" not in swept.done.stdout
+    )
     assert re.search(r"Left to do: 6 trainings, on CPU in b?float\d\d.* GB", swept.done.stdout)
     assert "The whole sweep: about" in swept.done.stderr
     ours = ("Ray has", "BT=", "Testing", "Timing", "Waiting", "Downloading")
@@ -82,6 +86,9 @@ def test_mlflow_has_a_parent_and_a_child_for_each_trial(swept):
     assert simplified.replace("class/", "test/class_ap/") in parent.data.metrics
     (model,) = client.search_logged_models([parent.info.experiment_id])
     assert (model.source_run_id, str(model.status)) == (parent.info.run_id, "READY")
+    saved = swept.result["saved"]
+    assert f"BT={saved['bt']} seed 0" in model.name and model.params["bt"] == str(saved["bt"])
+    assert {m.key: m.value for m in model.metrics}["saved/test/ap"] == saved["test"]["ap"]
     for trial in swept.result["trials"]:
         child = client.get_run(trial["mlflow_run_id"]).data
         assert child.tags["mlflow.parentRunId"] == parent.info.run_id

@@ -3,7 +3,6 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-import cv2
 import numpy as np
 import pytest
 from mlflow import MlflowClient
@@ -28,16 +27,6 @@ from tests.support.scoring import coco_ap
 from tests.support.trainers import scripted, sweep_with
 
 pytestmark = pytest.mark.usefixtures("workplace")
-
-
-@pytest.fixture
-def sharpened(scenes):
-    """As tools leave them: PNG files, and all in one folder."""
-    for file in scenes.glob("*/*.jpg"):
-        pixels = cv2.imread(str(file))
-        pixels = cv2.addWeighted(pixels, 2, cv2.blur(pixels, (5, 5)), -1, 0)
-        write(Path(f"sharpened/{file.stem}.png"), cv2.imencode(".png", pixels)[1].tobytes())
-    return Path("sharpened")
 
 
 def test_augmenting_depends_on_the_seed_and_the_step_alone(scenes):

@@ -1,11 +1,16 @@
 """The parent run's files: the report, the result and the model."""
 
 import os
+import re
 import tempfile
+import time
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from mlflow import MlflowClient, pyfunc
-from mlflow.entities import LoggedModelOutput
+from mlflow.entities import LoggedModelOutput, Metric
 from mlflow.exceptions import MlflowException
 
 import blur
@@ -29,14 +34,26 @@ _MODEL_NEEDS = (
 )
 
 
-def upload(client: MlflowClient, run_id: str, folder: Path, report: str | None) -> None:
+class ModelListing(NamedTuple):
+    """What the experiment's list of models shows of one."""
+
+    name: str
+    params: Mapping[str, object]
+    metrics: Mapping[str, float]
+
+
+def upload(
+    client: MlflowClient, run_id: str, folder: Path, report: str | None, listing: ModelListing
+) -> None:
     # A server answers only once it has stored a file. A timeout of the user's own stands.
     is_ours = os.environ.get(_TIMEOUT) == str(CALL_SECONDS)
     with variables_set({_TIMEOUT: str(_UPLOAD_SECONDS)} if is_ours else {}):
-        _upload(client, run_id, folder, report)
+        _upload(client, run_id, folder, report, listing)
 
 
-def _upload(client: MlflowClient, run_id: str, folder: Path, report: str | None) -> None:
+def _upload(
+    client: MlflowClient, run_id: str, folder: Path, report: str | None, listing: ModelListing
+) -> None:
     if report:
         client.log_text(run_id, report, REPORT)
     client.log_artifact(run_id, str(folder / RESULT))
@@ -60,14 +77,23 @@ def _upload(client: MlflowClient, run_id: str, folder: Path, report: str | None)
             ],
         )
         client.log_artifacts(run_id, scratch, MODEL)
-        _list_among_models(client, run_id, scratch)
+        _list_among_models(client, run_id, scratch, listing)
     client.set_tag(run_id, _MODEL_TAG, model)
 
 
-def _list_among_models(client: MlflowClient, run_id: str, folder: str) -> None:
-    experiment = client.get_run(run_id).info.experiment_id
+def _list_among_models(
+    client: MlflowClient, run_id: str, folder: str, listing: ModelListing
+) -> None:
+    """A model that this run saved earlier stays, and is tagged as no longer current."""
+    run = client.get_run(run_id)
+    earlier = [output.model_id for output in run.outputs.model_outputs] if run.outputs else []
+    name = re.sub(r"""[/:.%"']""", "_", listing.name)[:200]  # MLflow refuses these
+    name += f" (version {len(earlier) + 1})" if earlier else ""
+    params = {key: str(value) for key, value in listing.params.items()}
     try:
-        model_id = client.create_logged_model(experiment, MODEL, run_id).model_id
+        model_id = client.create_logged_model(
+            run.info.experiment_id, name, run_id, {"current": "true"}, params
+        ).model_id
     except MlflowException as error:
         if error.error_code == "ENDPOINT_NOT_FOUND":  # a server before version 3 has no such list
             return
@@ -75,3 +101,9 @@ def _list_among_models(client: MlflowClient, run_id: str, folder: str) -> None:
     client.log_model_artifacts(model_id, folder)
     client.finalize_logged_model(model_id, "READY")
     client.log_outputs(run_id, [LoggedModelOutput(model_id, 0)])
+    now = int(time.time() * 1000)
+    figures = listing.metrics.items()
+    client.log_batch(run_id, [Metric(f"saved/{n}", y, now, 0, model_id) for n, y in figures])
+    for superseded in earlier:
+        with suppress(MlflowException):  # the user may have deleted it
+            client.set_logged_model_tags(superseded, {"current": "false"})

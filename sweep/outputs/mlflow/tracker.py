@@ -19,7 +19,7 @@ from sweep.folder import DATABASE, RunFolder
 from sweep.folder.claims import marker_of, note_copy
 from sweep.folder.store import Store
 from sweep.options import Sweep
-from sweep.outputs.mlflow.artifacts import upload
+from sweep.outputs.mlflow.artifacts import ModelListing, upload
 from sweep.outputs.mlflow.database import part_of
 from sweep.outputs.mlflow.mirror import HEADLINE, STATE_TAG, Mirror, Status, Wanted
 from sweep.outputs.mlflow.store import TrackingStore
@@ -94,14 +94,14 @@ class Tracker:
                 page = f"{runs}/{kept}?{urlencode(_VIEW)}"
                 # Within the UI, wherever that is served.
                 link = f"[The trial that was saved]({page[max(0, page.find('#')) :]})"
-            command = f"To sharpen the answer:\n\n    {advice.next}" if advice.next else ""
+            command = f"To sharpen the answer: {_as_code(advice.next)}" if advice.next else ""
             tried = "\n".join(f"- {_as_text(line)}" for line in advice.tried)
             outlook = advice.outlook.sentence if advice.outlook else ""
             sentences = _as_text(advice.sentence), _as_text(verdict.sentence)
             parts = *sentences, tried if len(advice.tried) > 1 else "", link, command, outlook
             note = "\n\n".join(filter(None, parts))
             tags |= {"advice": advice.action, "mlflow.note.content": note[:5000]}
-            upload = partial(self._upload, report, result.pictures)
+            upload = partial(self._upload, report, result.pictures, self._listing(saved))
             parent = parent._replace(status="FINISHED", metrics=metrics, tags=tags, upload=upload)
         self._mirror.wanted[self._parent] = parent
         database = self._store.database
@@ -118,11 +118,13 @@ class Tracker:
         if parent := self._mirror.run_ids.get(self._parent):
             runs = self._store.runs_link(self._mirror.experiment_id)
             # Sorted by anything but date, the table lists children instead of folding them away.
-            view = _VIEW | {
-                "orderByKey": f"metrics.`{HEADLINE}`",
-                "searchFilter": f"tags.mlflow.parentRunId='{parent}' and params.subset!='control'",
-            }
-            lines.append(f"  trials:  {runs}?{urlencode(view)}")
+            view = _VIEW | {"orderByKey": f"metrics.`{HEADLINE}`"}
+            trials = f"tags.mlflow.parentRunId='{parent}' and params.subset!='control'"
+            measures = dict.fromkeys(trial.arm.measure for trial in self._plan.trials)
+            for measure in measures:  # each has a scale of its own, and so its own plot against BT
+                only = f" and params.measure={measure!r}" if len(measures) > 1 else ""
+                link = f"{runs}?{urlencode(view | {'searchFilter': trials + only})}"
+                lines.append(f"  trials{f' by {measure}' if only else ''}:  {link}")
             lines.append(f"  verdict: {runs}/{parent}?{urlencode(_VIEW)}")
         return "\n".join(lines)
 
@@ -139,15 +141,25 @@ class Tracker:
                 run_id = self._mirror.run_ids.get(key) if is_it else run_id
         return run_id
 
+    def _listing(self, saved: TestedModel) -> ModelListing:
+        child = self._child(self._plan.trial_of(saved.identity), Update("done"))
+        metrics = _named("val", saved.val) | (_named("test", saved.test) if saved.test else {})
+        return ModelListing(f"{self._folder.path.name} {child.name}", child.params, metrics)
+
     def _upload(
-        self, report: Report | None, pictures: bool, client: MlflowClient, run_id: str
+        self,
+        report: Report | None,
+        pictures: bool,
+        listing: ModelListing,
+        client: MlflowClient,
+        run_id: str,
     ) -> None:
         place = urlsplit(str(client.get_run(run_id).info.artifact_uri))
         is_local = bool(self._store.database) and place.scheme in ("file", "")
         if is_local:
             note_copy(self._folder, Store(url2pathname(place.path)))
         page = report(pictures and (is_local or self._sweep.upload_pictures)) if report else None
-        upload(client, run_id, self._folder.path, page)
+        upload(client, run_id, self._folder.path, page, listing)
 
     def _child(self, trial: Trial, update: Update) -> Wanted:
         training, history, final = trial.training, update.history, update.metrics
@@ -218,6 +230,12 @@ def _named(split: str, metrics: Metrics) -> dict[str, float]:
 def _as_text(sentence: str) -> str:
     """MLflow shows a note as Markdown, and a measure's name is the user's."""
     return re.sub(r"[\\`*_~\[\]<>]", r"\\\g<0>", sentence)
+
+
+def _as_code(command: str) -> str:
+    """Inline, since a block would not wrap."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", command)), default=0))
+    return f"{fence} {' '.join(command.splitlines())} {fence}"
 
 
 def _safe(name: str) -> str:
