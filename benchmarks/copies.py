@@ -65,7 +65,7 @@ def _by_pdq(photos: list[Any], edited: list[Any]) -> float:
     pdq = import_module("pdqhash")
 
     def distance(one: Any, other: Any) -> int:
-        turned, own = pdq.compute_dihedral(one[..., ::-1])[0], pdq.compute(other[..., ::-1])[0]
-        return int((np.array(turned) != own).sum(axis=1).min())
+        turned, plain = pdq.compute_dihedral(one[..., ::-1])[0], pdq.compute(other[..., ::-1])[0]
+        return int((np.array(turned) != plain).sum(axis=1).min())
 
     return fmean(distance(*pair) <= _PDQ_DISTANCE for pair in zip(photos, edited, strict=True))

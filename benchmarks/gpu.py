@@ -56,8 +56,10 @@ def time_steps(recipe: Recipe, size: Size, device: torch.device, *, steps: int) 
     def seconds_for(work: Iterator[object]) -> float:
         return _seconds(lambda n: list(islice(work, n)), device, steps)
 
-    def ours(busy: Collection[Canvas] = (), *, repeatable: bool = True) -> tuple[Trainer, float]:
-        trainer = Trainer(recipe, classes=2, seed=0, weights=None, device=device, busy=busy)
+    def ours(
+        compiled: Collection[Canvas] = (), *, repeatable: bool = True
+    ) -> tuple[Trainer, float]:
+        trainer = Trainer(recipe, classes=2, seed=0, weights=None, device=device, compiled=compiled)
         if not repeatable:
             torch.use_deterministic_algorithms(False)
         seconds = seconds_for(trainer.train(repeat(samples), steps=10**6, micro_batch=count))

@@ -64,7 +64,7 @@ def losses_and_detections_are_torchvisions(device: torch.device) -> None:
 
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         ours, stock = (
-            network.losses(batch, network.draw_lots(batch)),
+            network.losses(batch, network.draw_priorities(batch)),
             model.train()(images, targets),
         )
         names = ("loss_objectness", "loss_rpn_box_reg", "loss_classifier", "loss_box_reg")

@@ -1,3 +1,3 @@
 """Images to blur scores, behind a cached index."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -149,11 +149,11 @@ def _measure(
     index: "_Index", files: list[str], on_progress: Callable[[int], object]
 ) -> list[Outcome]:
     with closing(index):
-        outcomes: dict[str, Outcome | None] = {file: index.recall(file) for file in files}
+        outcomes: dict[str, Outcome | None] = {file: index.look_up(file) for file in files}
         unknown = [file for file, outcome in outcomes.items() if outcome is None]
         known = len(files) - len(unknown)
         on_progress(known)
-        for done, (file, outcome) in enumerate(index.learn(unknown), known + 1):
+        for done, (file, outcome) in enumerate(index.measure_new(unknown), known + 1):
             outcomes[file] = outcome
             on_progress(done)
     return [found for file in files if (found := outcomes[file]) is not None]
@@ -175,7 +175,7 @@ class _Index:
         with self._lock:
             self._db.close()
 
-    def recall(self, file: str) -> Measurement | None:
+    def look_up(self, file: str) -> Measurement | None:
         return self._find(
             file,
             "digest = (SELECT digest FROM files WHERE path = ? AND stamp = ?)",
@@ -183,7 +183,7 @@ class _Index:
             _stamp(file),
         )
 
-    def learn(self, files: list[str]) -> Iterator[tuple[str, Outcome]]:
+    def measure_new(self, files: list[str]) -> Iterator[tuple[str, Outcome]]:
         """Read `files`, saving as it goes, so that a kill loses about a second."""
         unsaved: list[tuple[str, str | None, Measurement]] = []
         saved_at = time.monotonic()

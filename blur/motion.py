@@ -28,7 +28,7 @@ _LEAST_SIGNAL = 0.2
 # A tile counts a quarter when its edges have this many times the noise's energy.
 _CLEAR_OF_NOISE = 10
 # No tile counts for more than so many times a strong one, or a time stamp would decide.
-_STRONG_TILE, _MOST_SAY = 0.85, 8
+_STRONG_TILE, _MOST_WEIGHT = 0.85, 8
 _TINY = 1e-4
 
 
@@ -63,9 +63,9 @@ def motion_score(pixels: Pixels) -> float:
     slopes, bends = _energy(blocks, _FIRST), _energy(blocks, _SECOND)
     slope = np.maximum(slopes.tiles.mean(axis=0) - slopes.noise.mean(), _TINY)
     weights = (slope / (slope + _CLEAR_OF_NOISE * bends.noise.mean())) ** 2
-    say = weights * slope
-    strong = np.sort(say)[int(_STRONG_TILE * len(say))]
-    weights *= np.minimum(1, _MOST_SAY * strong / say)
+    echo = weights * slope
+    strong = np.sort(echo)[int(_STRONG_TILE * len(echo))]
+    weights *= np.minimum(1, _MOST_WEIGHT * strong / echo)
     ratios = bends.above_noise(weights) / (slopes.above_noise(weights) + _TINY)
     return round(100 * float(np.sqrt(ratios.min())), 4)
 

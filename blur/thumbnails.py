@@ -13,7 +13,7 @@ SIDE, DETAILED_SIDE = 24, 96
 # How far a camera may have turned between neighbours, in pixels of a thumbnail.
 _SHIFT = 4
 # A copy's pixel may be off by some levels, a multiple of the mean misfit, and a share of an edge.
-_LEAST_NOISE, _MEAN_MISFITS, _EDGE_SHIFT = 1.5, 6, 0.2
+_LEAST_NOISE, _MEAN_RESIDUALS, _EDGE_SHIFT = 1.5, 6, 0.2
 _MOST_NOISE = 15
 # Where clipping sets in, of 255.
 _BRIGHT = 215
@@ -68,20 +68,20 @@ def is_copy(one: bytes, other: bytes) -> bool:
     if correlation < _LEAST_CORRELATION:
         return False
     darker, brighter = sorted(map(_smoothed, (one, other)), key=np.mean)
-    lift, misfit = float(np.quantile(brighter - darker, 0.75)), brighter - darker
+    lift, residual = float(np.quantile(brighter - darker, 0.75)), brighter - darker
     may_be_clipped = cv2.dilate(brighter, _AROUND) > _BRIGHT
     if lift > 2:  # otherwise the fit would only explain away a thing's other colour
         weights = np.where(may_be_clipped, 0.15, 1).ravel()
         gain, offset = np.polyfit(darker.ravel(), brighter.ravel(), 1, w=weights)
-        misfit = brighter - np.minimum(gain * darker + offset, 255)
+        residual = brighter - np.minimum(gain * darker + offset, 255)
     # Resizing shifts edges a little, and brightening flattens highlights.
-    noise = _LEAST_NOISE + min(_MEAN_MISFITS * abs(misfit).mean(), _MOST_NOISE)
+    noise = _LEAST_NOISE + min(_MEAN_RESIDUALS * abs(residual).mean(), _MOST_NOISE)
     allowed = noise + _EDGE_SHIFT * np.minimum(_edges(darker), _edges(brighter))
     allowed += max(lift, 0) * np.where(may_be_clipped, 1.5, 0.5)
-    return bool((abs(misfit) < allowed).all())
+    return bool((abs(residual) < allowed).all())
 
 
-def likeness(one: bytes, other: bytes) -> float:
+def similarity(one: bytes, other: bytes) -> float:
     """Up to 1, from their colours and their shapes. Unrelated photos rarely reach 0.7."""
     first, second = _pixels(one), _pixels(other)
     middle = _shapes(second)[_SHIFT:-_SHIFT, _SHIFT:-_SHIFT]

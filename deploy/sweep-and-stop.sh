@@ -5,7 +5,7 @@ log=~/sweep-$(date -u +%Y%m%dT%H%M%SZ).log
 sweep=
 
 shut_down() {
-    trap '' INT TERM HUP PIPE
+    trap '' INT TERM HUP
     exec >> "$log" 2>&1 # the terminal may be gone
     if kill "$sweep" 2> /dev/null; then timeout -s KILL 120 tail --pid="$sweep" -f /dev/null; fi
     timeout -s KILL 120 aws s3 cp --only-show-errors "$log" "${SWEEP_STORAGE-}/"
@@ -14,6 +14,7 @@ shut_down() {
     timeout -s KILL 600 ray down --yes --workers-only ~/ray_bootstrap_config.yaml
     sudo shutdown -h now
 }
+trap '' PIPE # bash itself reports a child's end, to a terminal that may be gone
 trap shut_down EXIT
 trap exit INT TERM HUP
 

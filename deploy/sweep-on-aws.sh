@@ -9,13 +9,14 @@ python "$(dirname "$0")/preflight.py" "$config" "$@" || exit $(($? == 3 ? 0 : 2)
 flags=$(python -c 'import shlex, sys; print(shlex.join(sys.argv[1:]))' "$@")
 
 shut_down() {
-    trap '' INT TERM HUP PIPE
+    trap '' INT TERM HUP
     set +e
     log=$(mktemp) # the terminal may be gone
     echo "Ending the cluster. See $log."
     ray down --yes "$config" > "$log" 2>&1 || echo "That failed. Run: ray down $config"
 }
 # Until the head has its orders, nothing else would stop it from billing.
+trap '' PIPE # bash itself reports a child's end, to a terminal that may be gone
 trap shut_down EXIT
 trap 'exit 1' INT TERM HUP
 ray up --yes --disable-usage-stats "$config"

@@ -8,7 +8,7 @@ from typing import Any
 from tyro.conf import Positional
 
 from blur.support.command import Command
-from blur.support.console import printable, say
+from blur.support.console import echo, printable
 from blur.support.ledger import Ledger
 from detector.data.coco_form import annotation_files
 from detector.data.dataset import SPLITS, count_boxes
@@ -80,7 +80,7 @@ def _write_coco(checked: Checked, folder: Path) -> None:
                 file.write(files[name])
         else:
             (folder / name).unlink(missing_ok=True)
-    say(f"Wrote {', '.join(files)} to {folder}.")
+    echo(f"Wrote {', '.join(files)} to {folder}.")
 
 
 main = Command(Options, _check, "python -m detector.check")

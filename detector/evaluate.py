@@ -8,7 +8,7 @@ from pathlib import Path
 from tyro.conf import Positional
 
 from blur.support.command import Command
-from blur.support.console import counted, printable, say
+from blur.support.console import counted, echo, printable
 from blur.support.errors import InputError
 from blur.support.run_folders import WEIGHTS_FILE, model_in
 from blur.support.values import check_value
@@ -50,12 +50,12 @@ def evaluate_model(
     chosen = select(Path(data), dataset or DataOptions(), split, config.held_out, config.classes)
     seen = set(read_lineage(folder / WEIGHTS_FILE).seen_among(chosen.frames))
     frames = chosen.frames if keep_trained else _without(seen, chosen)
-    say(f"Scoring {chosen.words}: {counted(len(frames), 'frame')}.")
+    echo(f"Scoring {chosen.words}: {counted(len(frames), 'frame')}.")
     if seen:
         effect = "which flatters its AP" if keep_trained else "which are left out"
-        say(f"The model has trained on {len(seen):,} of its {len(chosen.frames):,}, {effect}.")
+        echo(f"The model has trained on {len(seen):,} of its {len(chosen.frames):,}, {effect}.")
     if (most := most_boxes(frames)) > USUAL_DETECTIONS:
-        say(f"Of these frames, {crowding(most)}.")
+        echo(f"Of these frames, {crowding(most)}.")
     ids = _match_classes({name: chosen.new_names[name] for name in config.classes}, chosen, frames)
     metrics, matches = evaluate(
         frames, chosen.category_ids, _detect(folder, device, chosen, frames, ids)
@@ -67,10 +67,10 @@ def evaluate_model(
 
 def _evaluate_file(file: Path, chosen: Selection) -> Scored:
     frames, ids = chosen.frames, chosen.category_ids
-    say(f"Scoring {chosen.words}: {counted(len(frames), 'frame')}.")
+    echo(f"Scoring {chosen.words}: {counted(len(frames), 'frame')}.")
     found = read_detections_file(file, chosen.root, chosen.names, frames, ids)
     for note in cut_off_note(found):
-        say(f"warning: {note}")
+        echo(f"warning: {note}")
     metrics = evaluate(frames, ids, as_results(found, frames, ids)).metrics
     return Scored(**metrics, frames=len(frames), trained_on=0, presence=None)
 
@@ -92,11 +92,11 @@ def _match_classes(
     """The set's id for each class of the model, or -1."""
     ids, known = chosen.category_ids, sorted(set(filter(None, new_names.values())))
     spare = {fold(name): number for name, number in ids.items() if name not in known}
-    own = {
+    matched = {
         old: ids.get(new or "", spare.get(fold(new or ""), -1)) for old, new in new_names.items()
     }
     labelled = sorted(count_boxes(frames))
-    unknown = [name for name in labelled if ids[name] not in own.values()]
+    unknown = [name for name in labelled if ids[name] not in matched.values()]
     if unknown == labelled:
         coarse, fine = sorted([known or labelled, labelled], key=len)
         raise InputError(
@@ -105,8 +105,8 @@ def _match_classes(
             f"--merge '{coarse[0]}={','.join(fine if len(coarse) == 1 else fine[:1])}'."
         )
     if unknown:
-        say(f"The model does not know {', '.join(unknown)}: AP 0. --merge or --drop changes that.")
-    return own
+        echo(f"The model does not know {', '.join(unknown)}: AP 0. --merge or --drop changes that.")
+    return matched
 
 
 def _detect(

@@ -11,7 +11,7 @@ from pathlib import Path
 from tyro.conf import Positional
 
 from blur.support.command import Command
-from blur.support.console import counted, progress, say
+from blur.support.console import counted, echo, progress
 from blur.support.errors import InputError, WorkError
 from blur.support.files import digest_of, fingerprint
 from blur.support.ledger import Ledger
@@ -90,7 +90,7 @@ def _predict(options: Options) -> None:
             _detect_what_is_left(recording, options, publish)
         except KeyboardInterrupt:
             publish()
-            say(f"What is done is kept in {options.out}. To go on, run the same command again.")
+            echo(f"What is done is kept in {options.out}. To go on, run the same command again.")
             raise
         tally, episodes = publish()
         with out.file(TIMELINE) as file:
@@ -100,7 +100,7 @@ def _predict(options: Options) -> None:
     if tally["unreadable"] == tally["frames"]:
         raise InputError(f"nothing in {options.path} could be read.")
     for sentence in (*_summary(tally, episodes, config, options), *_passed_over(options, out)):
-        say(sentence)
+        echo(sentence)
 
 
 def _settings(options: Options, config: ModelConfig) -> object:
@@ -168,7 +168,7 @@ def _draw(recording: Recording, out: Ledger) -> None:
                 name = f"{_PICTURES}/{row.name.removesuffix('.jpg')}.jpg"
                 content = fingerprint([journal.key_of(file), row.prediction.confident])
                 if journal.drawn(name) != content or not (out.folder / name).exists():
-                    due[row.sighting.number] = name, content, row.prediction.confident or []
+                    due[row.record.number] = name, content, row.prediction.confident or []
             for number, pixels in recording.pixels(file, due):
                 name, content, boxes = due[number]
                 with out.file(name, durable=False) as picture:

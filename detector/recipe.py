@@ -43,7 +43,7 @@ _RANGES = {
 }
 
 
-def room_beyond(usual: int, boxes: int) -> int:
+def detection_limit(usual: int, boxes: int) -> int:
     """How many proposals or detections a frame gets, where the fullest holds so many `boxes`."""
     return usual if boxes <= usual else min(2 * boxes, _MOST_DETECTIONS)
 

@@ -16,7 +16,7 @@ from sweep.outputs.result import Result
 from sweep.outputs.sentences import verdict_sentence
 from sweep.scores import Scores
 from sweep.scores.correlations import confounders
-from sweep.trials.results import TrialResult, cells_of
+from sweep.trials.results import TrialResult, conditions_of
 from sweep.trials.runner import Runner
 
 
@@ -24,7 +24,7 @@ def conclude(planned: Result, sweep: Sweep, scored: Sequence[Scores], runner: Ru
     """`planned` holds the finished trials. Test frames are met only once all is chosen."""
     plan, folder, trials = runner.plan, runner.folders.run, planned.trials
     dataset, trainer = plan.dataset, plan.trainer
-    winner, verdict = choose_winner(cells_of(trials)), judge(plan, trials, runner.matches_of)
+    winner, verdict = choose_winner(conditions_of(trials)), judge(plan, trials, runner.matches_of)
 
     model, setting = trainer.words(winner.first.varied)
     leaked, others = planned.dataset.leaked, confounders(planned.measures)

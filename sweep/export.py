@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from tyro.conf import Positional, arg
 
 from blur.support.command import Command
-from blur.support.console import counted, say
+from blur.support.console import counted, echo
 from blur.support.errors import InputError
 from blur.support.spreadsheet import csv_rows, path_cell
 from blur.support.values import check_value
@@ -75,7 +75,7 @@ def export_dataset(
     outcome = f"drops the {dropped:,} in dropped.csv" if dropped else "drops none"
     how = "with no cut" if arm.kind == "whole" else f"at {arm.label}"
     how = f"for training {REMEDIES[arm.kind].trained}" if arm.kind in REMEDIES else how
-    say(
+    echo(
         f"Wrote {to}{synthetic} {how}, {why}. "
         f"It keeps {counted(len(kept), 'training image')}, and {outcome}."
     )
@@ -89,7 +89,7 @@ def export_dataset(
             "between splits, and so they are not written. `blursweep check` lists them."
         )
     for note in notes:
-        say(note)
+        echo(note)
 
 
 @contextmanager

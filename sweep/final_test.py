@@ -24,7 +24,7 @@ from sweep.folder.records import Records
 from sweep.plan import Identity, Plan
 from sweep.plan.trainer import Varied
 from sweep.scores import Scores
-from sweep.trials.results import Cell, Threshold
+from sweep.trials.results import Condition, Threshold
 from sweep.trials.runner import Runner
 from sweep.trials.trainer import Trainer, Usage
 
@@ -69,9 +69,11 @@ class Skipping(Struct, frozen=True):
     ap: float
 
 
-def run_final_test(winner: Cell, saved: Cell, runner: Runner) -> tuple[TestedModel, TestedModel]:
+def run_final_test(
+    winner: Condition, saved: Condition, runner: Runner
+) -> tuple[TestedModel, TestedModel]:
     """Each one's first seed is tested, if there is a test split."""
-    trials = [runner.plan.trial_of(cell.first.identity) for cell in (winner, saved)]
+    trials = [runner.plan.trial_of(condition.first.identity) for condition in (winner, saved)]
     ends = runner.test(trials) if "test" in runner.plan.dataset.splits else {}
     for trial in trials:
         if (end := ends.get(trial.key)) and not end.metrics:
@@ -80,12 +82,12 @@ def run_final_test(winner: Cell, saved: Cell, runner: Runner) -> tuple[TestedMod
     return _tested(winner, MODEL if is_saved else WINNER, runner), _tested(saved, MODEL, runner)
 
 
-def _tested(cell: Cell, folder: str, runner: Runner) -> TestedModel:
-    first, records = cell.first, runner.records_of(cell.first)
+def _tested(condition: Condition, folder: str, runner: Runner) -> TestedModel:
+    first, records = condition.first, runner.records_of(condition.first)
     dataset = runner.plan.trial_of(first.identity).arm.dataset
     has_test = "test" in dataset.splits
-    if own := runner.trainer.own_model_folder(records):
-        runner.folders.storage.copy_to(runner.folders.run, folder := own)
+    if kept_by_trainer := runner.trainer.own_model_folder(records):
+        runner.folders.storage.copy_to(runner.folders.run, folder := kept_by_trainer)
     return TestedModel(
         bt=first.bt,
         seed=first.seed,
@@ -95,7 +97,7 @@ def _tested(cell: Cell, folder: str, runner: Runner) -> TestedModel:
         training=first.training,
         train_images=first.train_images,
         model=folder,
-        mean_val_ap=cell.mean,
+        mean_val_ap=condition.mean,
         val=records.metrics("val"),
         test=records.metrics("test") if has_test else None,
         predictions=records.predictions_file("test") if has_test else None,

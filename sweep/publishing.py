@@ -7,7 +7,7 @@ from functools import cache
 
 from msgspec import structs
 
-from blur.support.console import say
+from blur.support.console import echo
 from blur.support.stored import to_json
 from sweep.final_test import model_of
 from sweep.folder import REPORT, RESULT, output_files
@@ -67,7 +67,7 @@ class Publisher(ExitStack):
         if storage != folder:
             folder.copy_to(storage)
             storage.save(files)
-            say(f"A copy of the run folder is in {storage.store}.")
+            echo(f"A copy of the run folder is in {storage.store}.")
 
         @cache
         def report(pictures: bool) -> str:

@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 
 import tyro
 
-from blur.support.console import say
+from blur.support.console import echo
 from blur.support.errors import InputError, WorkError, explain, is_disk_full
 from blur.support.memory import keep_freed_memory
 
@@ -38,16 +38,16 @@ class Command(Generic[Options]):
         try:
             self.work(tyro.cli(self.options, args=argv, prog=prog or self.name, config=_STYLE))
         except KeyboardInterrupt:
-            say("Interrupted.")
+            echo("Interrupted.")
             return 128 + (received[0] if received else signal.SIGINT)
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 141
         except (InputError, WorkError) as error:
-            say(f"error: {error}")
+            echo(f"error: {error}")
             return 2 if isinstance(error, InputError) else 1
         except OSError as error:
-            say(f"error: {explain(error)}")
+            echo(f"error: {explain(error)}")
             return 1 if is_disk_full(error) or error.errno is None else 2
         return 0
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 _SECONDS_BETWEEN_LINES = 10
 
 
-def say(message: str) -> None:
+def echo(message: str) -> None:
     """Tell the user, unless the terminal has gone."""
     with suppress(OSError):
         print(printable(message), file=sys.stderr, flush=True)
@@ -53,6 +53,6 @@ def progress(label: str, total: int) -> Iterator[Callable[[float], None]]:
         nonlocal shown_at
         if time.monotonic() - shown_at >= _SECONDS_BETWEEN_LINES:
             shown_at = time.monotonic()
-            say(f"{label}: {int(done):,} of {total:,} ({done / max(total, 1):.0%})")
+            echo(f"{label}: {int(done):,} of {total:,} ({done / max(total, 1):.0%})")
 
     yield show

@@ -68,7 +68,7 @@ class ArrayCache:
         """Delete the least recently used until `wanted` bytes fit, and return the room left."""
         return self._evict(_cap(), wanted, spare)
 
-    def give_back_room(self) -> bool:
+    def shrink(self) -> bool:
         """Halve the cache, and say whether it held anything."""
         size = sum(stat.st_size for stat in self._files().values())
         self._evict(size // 2, 0, ())

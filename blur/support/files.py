@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import IO
 
-from blur.support.console import say
+from blur.support.console import echo
 from blur.support.errors import InputError
 
 PARTIAL_SUFFIX = ".partial"
@@ -37,7 +37,7 @@ def _temporary_cache(usual: Path) -> Path:
     folder.mkdir(0o700, exist_ok=True)
     if (stat := folder.lstat()).st_uid != os.getuid() or stat.st_mode & 0o077:
         raise InputError(f"{usual} is read-only. Set XDG_CACHE_HOME to a folder that is writable.")
-    say(f"{usual} cannot be written to, so the cache is kept in {folder}.")
+    echo(f"{usual} cannot be written to, so the cache is kept in {folder}.")
     return folder
 
 

@@ -46,7 +46,7 @@ def map_ahead(
         pool.shutdown(cancel_futures=True)
 
 
-class Aside(ThreadPoolExecutor):
+class BackgroundWorker(ThreadPoolExecutor):
     """Does one thing at a time while the caller goes on. Its error is raised by the next call."""
 
     def __init__(self) -> None:

@@ -9,7 +9,7 @@ from tyro.conf import Positional, arg
 
 from blur.pages import claim_sheet, save_sheet
 from blur.support.command import Command
-from blur.support.console import counted, say
+from blur.support.console import counted, echo
 from blur.support.errors import listed
 from blur.survey.scanning import survey_frames
 
@@ -33,14 +33,14 @@ def _survey(options: Options) -> None:
         claim_sheet(options.sheet)
     survey = survey_frames(options.path, every=options.every)
     if causes := [f"{name}: {cause}" for name, cause in survey.unreadable.items()]:
-        say(f"{counted(len(causes), 'file')} could not be read, or only in part.{listed(causes)}")
+        echo(f"{counted(len(causes), 'file')} could not be read, or only in part.{listed(causes)}")
     figures = {"frames": survey.frames, "blurry": survey.blurry, "dark": survey.dark}
     print(json.dumps(figures) if options.json else survey.sentence())
     if options.sheet:
         from blur.survey.sheet import render_sheet  # with OpenCV, which a cached run does without
 
         save_sheet(options.sheet, render_sheet(survey))
-        say(f"Wrote the sheet to {options.sheet}.")
+        echo(f"Wrote the sheet to {options.sheet}.")
 
 
 main = Command(Options, _survey, "python -m blur.survey")

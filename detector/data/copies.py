@@ -48,8 +48,8 @@ def _proposals(files: Sequence[Frame], small: Thumbnails) -> Iterator[tuple[Fram
         others = (o for o in others if (is_mirrored, o.digest, frame.digest) not in seen)
         if not (candidates := list(others)):
             continue
-        own = _thumbnail(frame, small, is_mirrored)
-        if len(near) >= _FIXED_CAMERA and _is_fixed_view(own, [small[o.digest] for o in near]):
+        query = _thumbnail(frame, small, is_mirrored)
+        if len(near) >= _FIXED_CAMERA and _is_fixed_view(query, [small[o.digest] for o in near]):
             continue
         for other in candidates:
             seen.add((is_mirrored, frame.digest, other.digest))
@@ -82,10 +82,10 @@ def _nearest(
             yield is_mirrored, files[row], near
 
 
-def _is_fixed_view(own: bytes, near: Sequence[bytes]) -> bool:
+def _is_fixed_view(query: bytes, near: Sequence[bytes]) -> bool:
     alike = 0
     for tried, other in enumerate(near, 1):
-        alike += thumbnails.is_same_view(own, other)
+        alike += thumbnails.is_same_view(query, other)
         if alike == _FIXED_CAMERA or alike + len(near) - tried < _FIXED_CAMERA:
             break
     return alike == _FIXED_CAMERA
@@ -110,4 +110,4 @@ def _has_own_small_box(frame: Frame, other: Frame) -> bool:
         return [(b.x * across, b.y * down, b.width * across, b.height * down) for b in of.boxes]
 
     small = [box for box in cells(frame) if min(box[2:]) < 2]
-    return any(all(math.dist(own, box) > 0.5 for box in cells(other)) for own in small)
+    return any(all(math.dist(query, box) > 0.5 for box in cells(other)) for query in small)

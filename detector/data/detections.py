@@ -19,7 +19,7 @@ from detector.data.readers.documents import load_lines, read_within_limit
 from detector.data.readers.finder import ImageFinder
 from detector.data.readers.yolo_lines import parse_row
 from detector.detection import CocoResult, Detection
-from detector.recipe import USUAL_DETECTIONS, room_beyond
+from detector.recipe import USUAL_DETECTIONS, detection_limit
 
 Found = dict[str, list[Detection]]
 """By a frame's digest."""
@@ -108,7 +108,7 @@ def as_results(
     found: Found, frames: Sequence[Frame], ids: Mapping[str, int]
 ) -> Iterator[CocoResult]:
     """Of each class in a frame, only as many count as pycocotools would take."""
-    most = room_beyond(USUAL_DETECTIONS, most_boxes(frames))
+    most = detection_limit(USUAL_DETECTIONS, most_boxes(frames))
     for frame in frames:
         counts = Counter[str]()
         for detection in sorted(found.get(frame.digest, ()), key=lambda each: -each.score):
@@ -118,7 +118,7 @@ def as_results(
 
 
 def cut_off_note(found: Found) -> Iterator[str]:
-    if min(each.score for own in found.values() for each in own) >= _HIGH_CONFIDENCE:
+    if min(each.score for of_frame in found.values() for each in of_frame) >= _HIGH_CONFIDENCE:
         yield (
             f"No detection has a confidence below {_HIGH_CONFIDENCE}. Cutting them off so high "
             "lowers AP, so predict down to 0.001."
@@ -153,4 +153,6 @@ def _checked(pairs: Sequence[tuple[Frame, Detection]]) -> Found:
             "gave its boxes in shares of the image. Give x, y, width and height in pixels"
         )
     by_frame = grouped(pairs, lambda pair: pair[0].digest)
-    return {digest: [detection for _, detection in own] for digest, own in by_frame.items()}
+    return {
+        digest: [detection for _, detection in of_frame] for digest, of_frame in by_frame.items()
+    }

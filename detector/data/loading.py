@@ -38,7 +38,7 @@ from detector.data.readers import dataset_folder, read_listing
 from detector.data.readers.listing import Listing
 from detector.data.readers.unlabelled import Unlabelled
 from detector.data.splits import draw_splits, with_more_frames
-from detector.recipe import USUAL_DETECTIONS, room_beyond
+from detector.recipe import USUAL_DETECTIONS, detection_limit
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,7 +92,7 @@ class Checked:
     """Those directly under a root that hold images or labels."""
 
     @property
-    def stoppers(self) -> list[Problem]:
+    def fatal_problems(self) -> list[Problem]:
         kinds = {Kind.bad_dataset, *(() if self.skip_bad_images else BAD_IMAGE_KINDS)}
         return [problem for problem in self.problems if problem.kind in kinds]
 
@@ -104,12 +104,12 @@ class Checked:
         return sum(frame.unit_name in trained for frame in splits["val"])
 
     def refuse_bad_images(self) -> None:
-        refuse_bad_images(self.stoppers, self.dataset.root)
+        refuse_bad_images(self.fatal_problems, self.dataset.root)
 
     def usable(self) -> Dataset:
         """The dataset to train on, or an error that lists all that stops a run."""
         self.refuse_bad_images()
-        for problem in self.stoppers:
+        for problem in self.fatal_problems:
             raise InputError(f"{problem.file}: {problem.message}")
         return _without(self.dataset, self.copies)
 
@@ -130,8 +130,8 @@ class Checked:
                 "be cut into stretches, and every split has its share of each, with gaps. "
                 "Any result holds for this footage alone, and may flatter a model on new scenes."
             )
-        stoppers = set(self.stoppers)
-        notes.append(describe((p for p in self.problems if p not in stoppers), examples=5))
+        fatal_problems = set(self.fatal_problems)
+        notes.append(describe((p for p in self.problems if p not in fatal_problems), examples=5))
         if any(problem.kind in LEAK_KINDS for problem in self.problems):
             notes.append("--resplit draws the splits anew, so that no unit lies in two of them.")
         return "\n\n".join(filter(None, notes))
@@ -273,7 +273,7 @@ def numbered(frames: Sequence[Frame]) -> Frames:
 
 
 def crowding(most: int) -> str:
-    room = room_beyond(USUAL_DETECTIONS, most)
+    room = detection_limit(USUAL_DETECTIONS, most)
     return (
         f"one has {most:,} boxes, so the model reports and AP counts up to {room:,} a frame, "
         f"and not COCO's {USUAL_DETECTIONS}"

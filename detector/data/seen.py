@@ -10,7 +10,7 @@ from detector.data.dataset import Dataset, Frame
 
 _DIGITS, _SIDE = 12, 8
 # Of a signature's pixel, in grey levels. Distances are between signatures of unit length.
-_MOST_MISFIT, _LEAST_CONTRAST, _FARTHEST = 2.5, 2, 0.25
+_MOST_RESIDUAL, _LEAST_CONTRAST, _FARTHEST = 2.5, 2, 0.25
 # A view that so many training frames share is a fixed camera's, and not one picture's.
 _FIXED_CAMERA = 4
 # The header of a .safetensors file may have 100 MB.
@@ -47,21 +47,21 @@ def seen_among(frames: Sequence[Frame], marks: Iterable[str]) -> list[Frame]:
     is_seen = np.array([short_digest(frame.digest) in digests for frame in frames], bool)
     trained = _centred(base64.b64decode(text) for _, _, text in sorted(parts) if text)
     trained = np.unique(trained[trained.std(axis=1) >= _LEAST_CONTRAST], axis=0)
-    own = _centred(frame.signature or bytes(_SIDE**2) for frame in frames)
-    rows = np.flatnonzero(own.std(axis=1) >= _LEAST_CONTRAST)
+    queries = _centred(frame.signature or bytes(_SIDE**2) for frame in frames)
+    rows = np.flatnonzero(queries.std(axis=1) >= _LEAST_CONTRAST)
     if len(trained) and len(rows):
         # A k-d tree is quick only in few dimensions, so it proposes, and whole signatures decide.
         axes = np.linalg.eigh(_unit(trained).T @ _unit(trained))[1][:, -12:]
         tree = KDTree(_unit(trained) @ axes)
-        mirrored = own[rows].reshape(-1, _SIDE, _SIDE)[:, :, ::-1].reshape(len(rows), -1)
-        for wanted in (own[rows], mirrored):
+        mirrored = queries[rows].reshape(-1, _SIDE, _SIDE)[:, :, ::-1].reshape(len(rows), -1)
+        for wanted in (queries[rows], mirrored):
             _, near = tree.query(
                 _unit(wanted) @ axes, _FIXED_CAMERA, distance_upper_bound=_FARTHEST
             )
             others = trained[near.clip(max=len(trained) - 1)]
             gains = np.linalg.norm(wanted, axis=1)[:, None] / np.linalg.norm(others, axis=2)
-            misfits = abs(others * gains[..., None] - wanted[:, None]).max(axis=2)
-            alike = ((misfits <= _MOST_MISFIT) & (near < len(trained))).sum(axis=1)
+            residuals = abs(others * gains[..., None] - wanted[:, None]).max(axis=2)
+            alike = ((residuals <= _MOST_RESIDUAL) & (near < len(trained))).sum(axis=1)
             is_seen[rows] |= (alike > 0) & (alike < _FIXED_CAMERA)
     return [frame for frame, seen in zip(frames, is_seen, strict=True) if seen]
 

@@ -75,8 +75,10 @@ def _as_the_sweep_split(
         return None
     pairs = zip(listing.entries, is_wanted, strict=True)
     entries = [entry for entry, is_in in pairs if is_in != (split == "train")]
-    own = [entry for entry in entries if entry.split == split]  # and not their copies elsewhere
-    return own if len(own) >= len(wanted) else entries, f"the sweep's {split} split"
+    in_split = [
+        entry for entry in entries if entry.split == split
+    ]  # and not their copies elsewhere
+    return in_split if len(in_split) >= len(wanted) else entries, f"the sweep's {split} split"
 
 
 def _as_given(

@@ -50,11 +50,11 @@ def with_more_frames(
     splits: dict[Split, list[Frame]], frames: Sequence[Frame], seed: int
 ) -> dict[Split, list[Frame]]:
     """Each joins the split that holds its unit, and the rest are dealt."""
-    home = {frame.unit_name: split for split, own in splits.items() for frame in own}
+    home = {frame.unit_name: split for split, members in splits.items() for frame in members}
     placed = grouped(frames, lambda frame: home.get(frame.unit_name))
     held_out: list[Split] = [split for split in splits if split != "train"]
     dealt = draw_splits(placed[None], held_out, seed) if None in placed else {}
-    return {s: [*own, *placed.get(s, ()), *dealt.get(s, ())] for s, own in splits.items()}
+    return {s: [*members, *placed.get(s, ()), *dealt.get(s, ())] for s, members in splits.items()}
 
 
 def _unit(frames: list[Frame], seed: int, stratum: int | None) -> _Unit:
@@ -108,10 +108,10 @@ def _cover_classes(units: Sequence[_Unit], shares: dict[Split, float]) -> dict[i
         short = sum(
             split not in needs[name] and free[name] <= len(needs[name]) for name in unit.classes
         )
-        misfit = (
+        residual = (
             max(0, len(unit.frames) - targets[split]) if split in targets else -len(unit.frames)
         )
-        return short, misfit, unit.priorities[split]
+        return short, residual, unit.priorities[split]
 
     def fits(n: int, split: Split) -> bool:
         unit = units[n]

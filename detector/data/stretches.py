@@ -14,7 +14,7 @@ _DEALT_TOGETHER, _VALIDATION_STRETCHES = 10, 7
 _SHORTEST_STRETCH = 2
 # As a share of a stretch.
 _GAP = 0.25
-_GIVES_WAY_FIRST: list[Split] = ["train", "test", "val"]
+_LOSES_FRAMES_FIRST: list[Split] = ["train", "test", "val"]
 
 
 def cut_if_few(
@@ -47,7 +47,7 @@ def frames_in_gaps(
 ) -> Iterator[str]:
     """Wherever two splits meet, the one that can best spare them gives up some frames."""
     for before, after in pairwise(stretches):
-        first, second = (_GIVES_WAY_FIRST.index(split_of[s[0].name]) for s in (before, after))
+        first, second = (_LOSES_FRAMES_FIRST.index(split_of[s[0].name]) for s in (before, after))
         if first != second:
             stretch = before if first < second else after
             times = _moments_of(stretch, moments)[:: -1 if first < second else 1]

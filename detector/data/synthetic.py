@@ -17,7 +17,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from blur.images import Pixels
-from blur.support.console import say
+from blur.support.console import echo
 from blur.support.files import cache_folder, write_bytes
 from blur.support.parallel import map_ahead
 from detector.data.dataset import SPLITS, Box, Split
@@ -34,7 +34,7 @@ _TRAIL_MEDIAN, _TRAIL_SPREAD, _NOISE = 10.5, 0.5, 1.4
 
 def demo_dataset() -> Path:
     """Generate the dataset in the cache, unless it is there already."""
-    say("No --data was given, so this sweep runs on the synthetic demo dataset.")
+    echo("No --data was given, so this sweep runs on the synthetic demo dataset.")
     folder = cache_folder() / "demo-v1" / "synthetic"
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):

@@ -70,7 +70,7 @@ def evaluate(
     )
     once, names = (
         np.ones((1, len(frames)), np.int32),
-        sorted(category_ids, key=category_ids.__getitem__),
+        sorted(category_ids, key=lambda name: category_ids[name]),
     )
     by_class = {names[column]: aps[:, 0] for column, aps in matches.class_aps(once)}
     return Evaluation(metrics_of(by_class), matches)
@@ -144,13 +144,13 @@ def _turns(found: _Boxes, truth: _Boxes) -> Iterator[tuple[Places, Places, Value
     if not (parts := list(_near_pairs(found, truth))):
         return
     detections, boxes, ious = map(np.concatenate, zip(*parts, strict=True))
-    _, firsts, own = np.unique(detections, return_index=True, return_inverse=True)
+    _, firsts, detection_of_pair = np.unique(detections, return_index=True, return_inverse=True)
     groups = found.groups[detections[firsts]]
     order = groups.argsort(kind="stable")
     turns = np.empty_like(order)
     turns[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
-    order = np.lexsort((-boxes, -ious, truth.extra[boxes], detections, turns[own]))
-    for pairs in np.split(order, np.bincount(turns[own]).cumsum())[:-1]:
+    order = np.lexsort((-boxes, -ious, truth.extra[boxes], detections, turns[detection_of_pair]))
+    for pairs in np.split(order, np.bincount(turns[detection_of_pair]).cumsum())[:-1]:
         yield detections[pairs], boxes[pairs], ious[pairs]
 
 

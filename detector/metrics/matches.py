@@ -68,18 +68,25 @@ class Matches:
         """For each class that has a box: its AP by IoU and by row of `weights`, or NaN."""
         by_frame, found = np.ascontiguousarray(weights.T), _places_of(self.classes)
         for column, boxes in _places_of(self.box_classes).items():
-            own = found.get(column, boxes[:0])
-            at_once = max(1, _CELLS_AT_ONCE // max(len(own), len(boxes)))
+            detections = found.get(column, boxes[:0])
+            at_once = max(1, _CELLS_AT_ONCE // max(len(detections), len(boxes)))
             parts = (by_frame[:, n : n + at_once] for n in range(0, len(weights), at_once))
-            yield column, np.hstack([self._class_aps(own, boxes, part) for part in parts])
+            yield column, np.hstack([self._class_aps(detections, boxes, part) for part in parts])
 
-    def _class_aps(self, own: Places, boxes: Places, by_frame: Weights) -> Values:
-        wanted, counts = by_frame[self.box_frames[boxes]].sum(axis=0), by_frame[self.frames[own]]
+    def _class_aps(self, detections: Places, boxes: Places, by_frame: Weights) -> Values:
+        wanted, counts = (
+            by_frame[self.box_frames[boxes]].sum(axis=0),
+            by_frame[self.frames[detections]],
+        )
         # Most detections are wrong at every IoU, and count only in the running total.
-        matched = np.flatnonzero((self.hits[:, own] | self.ignored[:, own]).any(axis=0))
+        matched = np.flatnonzero(
+            (self.hits[:, detections] | self.ignored[:, detections]).any(axis=0)
+        )
         so_far, counts = counts.cumsum(axis=0, dtype=np.int32)[matched], counts[matched]
-        own, sums = own[matched], []
-        for hits, ignored in zip(self.hits[:, own], self.ignored[:, own], strict=True):
+        detections, sums = detections[matched], []
+        for hits, ignored in zip(
+            self.hits[:, detections], self.ignored[:, detections], strict=True
+        ):
             judged = so_far[hits]
             if ignored.any():
                 judged = judged - (counts * ignored[:, None]).cumsum(axis=0)[hits]

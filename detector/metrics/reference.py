@@ -11,7 +11,7 @@ from pycocotools.cocoeval import COCOeval
 from detector.data.coco_form import coco_document
 from detector.data.dataset import Frame, count_boxes, most_boxes
 from detector.metrics.coco import Metrics, metrics_of
-from detector.recipe import USUAL_DETECTIONS, room_beyond
+from detector.recipe import USUAL_DETECTIONS, detection_limit
 
 
 def pycocotools_metrics(
@@ -26,7 +26,7 @@ def pycocotools_metrics(
         found = truth.loadRes([dict(result) for result in results]) if results else COCO()
         evaluator = COCOeval(truth, found, "bbox")
         evaluator.params.areaRng = [[0, 1e10]]
-        evaluator.params.maxDets = [room_beyond(USUAL_DETECTIONS, most_boxes(frames))]
+        evaluator.params.maxDets = [detection_limit(USUAL_DETECTIONS, most_boxes(frames))]
         evaluator.evaluate()
         evaluator.accumulate()
     by_id = dict(zip(evaluator.params.catIds, evaluator.eval["precision"].T[0, 0], strict=True))

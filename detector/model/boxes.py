@@ -15,7 +15,7 @@ from detector.model.batch import Batch
 # Overlaps are held for this many boxes of each image at once, however many it has.
 _BOXES_AT_ONCE = 16
 _LARGEST_GROWTH = math.log(1000 / 16)
-Spread = tuple[float, float]
+CoderWeights = tuple[float, float]
 """The factors on a box's shift and on its growth."""
 
 
@@ -29,7 +29,7 @@ class Match(NamedTuple):
     """Whether some labelled box has no better candidate."""
 
 
-class Drawn(NamedTuple):
+class Sampled(NamedTuple):
     places: Tensor
     is_positive: Tensor
     is_used: Tensor
@@ -47,22 +47,22 @@ def take(values: Tensor, places: Tensor) -> Tensor:
     return values.gather(1, places[..., None].expand(-1, -1, values.shape[2]))
 
 
-def own(values: Tensor, kinds: Tensor) -> Tensor:
+def select(values: Tensor, kinds: Tensor) -> Tensor:
     """`values[image, place, kind]` for each place's own kind of anchor or class."""
     return values.gather(2, kinds[..., None, None].expand(-1, -1, 1, values.shape[3]))[:, :, 0]
 
 
-def encode(wanted: Tensor, boxes: Tensor, spread: Spread) -> Tensor:
+def encode(wanted: Tensor, boxes: Tensor, weights: CoderWeights) -> Tensor:
     (wanted_centre, wanted_size), (centre, size) = _centred(wanted), _centred(boxes)
     shift, growth = (wanted_centre - centre) / size, (wanted_size / size).log()
-    return torch.cat([spread[0] * shift, spread[1] * growth], -1)
+    return torch.cat([weights[0] * shift, weights[1] * growth], -1)
 
 
-def decode(deltas: Tensor, boxes: Tensor, spread: Spread, limits: Tensor) -> Tensor:
+def decode(deltas: Tensor, boxes: Tensor, weights: CoderWeights, limits: Tensor) -> Tensor:
     """Clipped to each image. A diverged model's boxes become empty, and index nothing wild."""
     centre, size = _centred(boxes)
-    centre = centre + deltas[..., :2] / spread[0] * size
-    size = (deltas[..., 2:] / spread[1]).clamp(max=_LARGEST_GROWTH).exp() * size
+    centre = centre + deltas[..., :2] / weights[0] * size
+    size = (deltas[..., 2:] / weights[1]).clamp(max=_LARGEST_GROWTH).exp() * size
     corners = torch.cat([centre - size / 2, centre + size / 2], -1).nan_to_num(0)
     return corners.clamp(min=0).minimum(limits[:, None])
 
@@ -80,13 +80,17 @@ def match(batch: Batch, candidates: Tensor) -> Match:
     return best
 
 
-def draw(positive: Tensor, negative: Tensor, lots: Tensor, count: int, share: float) -> Drawn:
-    """`count` places in each row, of which up to `share` are positive. High `lots` are drawn."""
-    count, most = (min(n, lots.shape[1]) for n in (count, int(count * share)))
-    bar = lots.where(positive, 0).topk(most, sorted=False).values.amin(1, keepdim=True)
-    priority = (lots + 1).where(positive & (lots >= bar), lots.where(negative, -1))
+def sample(
+    positive: Tensor, negative: Tensor, priorities: Tensor, count: int, share: float
+) -> Sampled:
+    """`count` places in each row by their `priorities`, of which up to `share` are positive."""
+    count, most = (min(n, priorities.shape[1]) for n in (count, int(count * share)))
+    cutoff = priorities.where(positive, 0).topk(most, sorted=False).values.amin(1, keepdim=True)
+    priority = (priorities + 1).where(
+        positive & (priorities >= cutoff), priorities.where(negative, -1)
+    )
     priority, places = priority.topk(count, sorted=False)
-    return Drawn(places, priority >= 1, priority >= 0)
+    return Sampled(places, priority >= 1, priority >= 0)
 
 
 def _centred(boxes: Tensor) -> tuple[Tensor, Tensor]:

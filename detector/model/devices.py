@@ -2,7 +2,7 @@
 
 import torch
 
-from blur.support.console import say
+from blur.support.console import echo
 from blur.support.errors import InputError
 from detector.recipe import Device
 
@@ -16,7 +16,7 @@ def is_out_of_memory(error: BaseException) -> bool:
     )
 
 
-def gpu_trouble() -> str:
+def gpu_error() -> str:
     """torch's own words if one small operation fails, and otherwise nothing."""
     try:
         (torch.ones(1, device="cuda") + 1).item()
@@ -30,9 +30,9 @@ def gpu_trouble() -> str:
 def choose_device(wanted: Device) -> torch.device:
     if wanted == "cpu" or (wanted == "auto" and not torch.cuda.device_count()):
         return torch.device("cpu")
-    if not (trouble := gpu_trouble()):
+    if not (trouble := gpu_error()):
         return torch.device("cuda")
     if wanted == "cuda":
         raise InputError(f"--device cuda: torch cannot use a GPU here ({trouble}). Use `cpu`.")
-    say(f"Using the CPU, since torch cannot use this GPU ({trouble}).")
+    echo(f"Using the CPU, since torch cannot use this GPU ({trouble}).")
     return torch.device("cpu")

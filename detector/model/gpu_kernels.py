@@ -86,12 +86,12 @@ def _conv_relu(
 
 
 @_conv_relu.register_fake
-def _shaped(x: Tensor, weight: Tensor, shift: Tensor, skip: Tensor | None, stride: int) -> Tensor:
+def _fake(x: Tensor, weight: Tensor, shift: Tensor, skip: Tensor | None, stride: int) -> Tensor:
     height, width = (-(-side // stride) for side in x.shape[2:])
     return x.new_empty((len(x), height, width, len(weight))).permute(0, 3, 1, 2)
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+def _save_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     x, weight, *_, ctx.stride = inputs
     ctx.save_for_backward(x, weight, output)
 
@@ -114,4 +114,4 @@ def _geometry(weight: Tensor, stride: int) -> tuple[list[int], list[int], list[i
     return [stride] * 2, [weight.shape[-1] // 2] * 2, [1, 1]
 
 
-_conv_relu.register_autograd(_backward, setup_context=_remember)
+_conv_relu.register_autograd(_backward, setup_context=_save_context)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from blur.support.console import say
+from blur.support.console import echo
 from blur.support.parallel import map_ahead
 from blur.support.values import grouped
 from detector.data.dataset import Frame, most_boxes
@@ -54,8 +54,8 @@ def detect_each(
         packed = map_ahead(pack, groups, threads=4 if on_gpu else 1)
         for group, batch in zip(groups, packed, strict=True):
             outputs = _detect(network, batch.to(network.device), most_boxes)
-            for (n, image), *own in zip(group, *outputs, strict=True):
-                found[n] = _detections(image, classes, *own)
+            for (n, image), *output in zip(group, *outputs, strict=True):
+                found[n] = _detections(image, classes, *output)
         yield from ((tag, found.get(n)) for n, (tag, _) in enumerate(window))
 
 
@@ -93,7 +93,7 @@ def _detect(network: Network, batch: Batch, most_boxes: int) -> list[NDArray[Any
         pair = Batch(*(tensor[[0, -1]] for tensor in batch))
         pair.pixels[1].bitwise_not_()
         for warning in adopt_kernels(network, lambda: network.detect(pair)):
-            say(warning)
+            echo(warning)
     return [output.cpu().numpy() for output in network.detect(batch, most_boxes)]
 
 

@@ -60,9 +60,9 @@ def suppress(boxes: Tensor, usable: Tensor, threshold: float) -> Tensor:
     """NMS on each row of boxes, which come best first. Returns which are left."""
     left = torch.zeros_like(usable)
     if not boxes.is_meta:  # where there are shapes alone
-        for row, (own, is_usable) in enumerate(zip(boxes, usable, strict=True)):
+        for row, (corners, is_usable) in enumerate(zip(boxes, usable, strict=True)):
             (places,) = is_usable.nonzero(as_tuple=True)
-            left[row, places[nms(own[places], -places.float(), threshold)]] = True
+            left[row, places[nms(corners[places], -places.float(), threshold)]] = True
     return left
 
 

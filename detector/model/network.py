@@ -13,9 +13,9 @@ from detector.model.kernels import Kernels
 from detector.model.layout import Layout, lay_out
 from detector.model.proposals import Proposals, proposal_losses, propose
 from detector.model.pyramid import pyramid
-from detector.model.regions import Found, find, region_losses
+from detector.model.regions import Found, detect_regions, region_losses
 from detector.model.resnet import FoldedResNet
-from detector.recipe import USUAL_DETECTIONS, Architecture, room_beyond
+from detector.recipe import USUAL_DETECTIONS, Architecture, detection_limit
 
 
 class Network:
@@ -24,7 +24,7 @@ class Network:
     def __init__(self, model: FasterRCNN, shape: Architecture, dtype: torch.dtype) -> None:
         self.model, self.dtype, self.kernels = model, dtype, Kernels()
         self.has_tried_kernels = False
-        self.recall: Callable[[Batch], list[Tensor]] | None = None
+        self.cached_stages: Callable[[Batch], list[Tensor]] | None = None
         """Stands in for the first few `stages`."""
         self.device = next(model.parameters()).device
         if self.device.type == "cpu":
@@ -34,37 +34,39 @@ class Network:
         self._mean = 255 * torch.tensor(model.transform.image_mean, device=self.device)
         self._std = 255 * torch.tensor(model.transform.image_std, device=self.device)
 
-    def draw_lots(self, batch: Batch, generator: torch.Generator | None = None) -> Tensor:
+    def draw_priorities(self, batch: Batch, generator: torch.Generator | None = None) -> Tensor:
         """All of the chance in `losses`: a number for each anchor, proposal and labelled box."""
         images, slots = batch.labels.shape
         count = len(self._layout(batch).anchors) + 2 * self.shape.proposals + slots
         return torch.rand((images, count), generator=generator, device=self.device)
 
-    def losses(self, batch: Batch, lots: Tensor) -> Tensor:
+    def losses(self, batch: Batch, priorities: Tensor) -> Tensor:
         """torchvision's four. No shape depends on the data, and nothing is read back."""
         table, layout = self.features(batch), self._layout(batch)
         anchors = len(layout.anchors)
         proposals = self.propose(batch, table, 2 * self.shape.proposals)
-        first = proposal_losses(self.model.rpn, table, layout, batch, lots[:, :anchors])
+        first = proposal_losses(self.model.rpn, table, layout, batch, priorities[:, :anchors])
         heads = self.model.roi_heads
         second = region_losses(
-            heads, table, layout, proposals, batch, lots[:, anchors:], self.kernels
+            heads, table, layout, proposals, batch, priorities[:, anchors:], self.kernels
         )
         return torch.stack([*first, *second])
 
     @torch.no_grad()
     def detect(self, batch: Batch, most_boxes: int = 0) -> Found:
-        count, most = (room_beyond(n, most_boxes) for n in (self.shape.proposals, USUAL_DETECTIONS))
+        count, most = (
+            detection_limit(n, most_boxes) for n in (self.shape.proposals, USUAL_DETECTIONS)
+        )
         with _without_tf32():
             table, layout = self.features(batch), self._layout(batch)
             proposals, heads = self.propose(batch, table, count), self.model.roi_heads
-            return find(heads, table, layout, proposals, batch.limits, most, self.kernels)
+            return detect_regions(heads, table, layout, proposals, batch.limits, most, self.kernels)
 
     def features(self, batch: Batch) -> Tensor:
-        if self.recall is None:
+        if self.cached_stages is None:
             stages = self.stages(batch)
         else:
-            stages = self._resnet.after(self.recall(batch), self.kernels)
+            stages = self._resnet.after(self.cached_stages(batch), self.kernels)
         return pyramid(self.model, stages, self.kernels)
 
     def stages(self, batch: Batch, count: int = 4) -> list[Tensor]:

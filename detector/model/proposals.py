@@ -13,7 +13,7 @@ from detector.model.batch import Batch
 from detector.model.kernels import Conv, Kernels, weights_in
 from detector.model.layout import ANCHORS_PER_CELL, Layout
 
-_SPREAD = 1.0, 1.0
+_CODER_WEIGHTS = 1.0, 1.0
 
 
 class Proposals(NamedTuple):
@@ -43,7 +43,7 @@ def propose(
         every = linear(hidden, weight, bias)[..., :ANCHORS_PER_CELL].float().flatten(1)
         logits, places = every.topk(min(count, len(anchors)))
         deltas = _outputs(head.bbox_pred, boxes.take(hidden, places // ANCHORS_PER_CELL), places)
-        corners = boxes.decode(deltas, anchors[places], _SPREAD, limits)
+        corners = boxes.decode(deltas, anchors[places], _CODER_WEIGHTS, limits)
         lacking = count - places.shape[1]
         found_logits.append(pad(logits, (0, lacking)))
         found_corners.append(pad(corners, (0, 0, 0, lacking)))
@@ -55,30 +55,32 @@ def propose(
 
 
 def proposal_losses(
-    rpn: RegionProposalNetwork, table: Tensor, layout: Layout, batch: Batch, lots: Tensor
+    rpn: RegionProposalNetwork, table: Tensor, layout: Layout, batch: Batch, priorities: Tensor
 ) -> tuple[Tensor, Tensor]:
     matcher, sampler = rpn.proposal_matcher, rpn.fg_bg_sampler
     matched = boxes.match(batch, layout.anchors[None])
     positive = (matched.overlap >= matcher.high_threshold) | matched.is_closest
     negative = (matched.overlap < matcher.low_threshold) & ~positive
-    drawn = boxes.draw(
-        positive, negative, lots, sampler.batch_size_per_image, sampler.positive_fraction
+    sampled = boxes.sample(
+        positive, negative, priorities, sampler.batch_size_per_image, sampler.positive_fraction
     )
 
     # The head's convolution, as a matrix product over the drawn anchors' own patches.
-    cells, exists = layout.around(drawn.places // ANCHORS_PER_CELL)
+    cells, exists = layout.around(sampled.places // ANCHORS_PER_CELL)
     patches = (embedding(cells, table) * exists[..., None]).flatten(2)
     weight, bias = weights_in(rpn.head.conv[0][0], table.dtype)
     hidden = linear(patches, weight.permute(0, 2, 3, 1).flatten(1), bias).relu_()
 
-    logits = _outputs(rpn.head.cls_logits, hidden, drawn.places)[..., 0]
-    errors = binary_cross_entropy_with_logits(logits, drawn.is_positive.float(), reduction="none")
-    deltas = _outputs(rpn.head.bbox_pred, hidden, drawn.places)
-    wanted = boxes.take(batch.corners, matched.slot.gather(1, drawn.places))
-    return drawn.losses(errors, deltas, boxes.encode(wanted, layout.anchors[drawn.places], _SPREAD))
+    logits = _outputs(rpn.head.cls_logits, hidden, sampled.places)[..., 0]
+    errors = binary_cross_entropy_with_logits(logits, sampled.is_positive.float(), reduction="none")
+    deltas = _outputs(rpn.head.bbox_pred, hidden, sampled.places)
+    wanted = boxes.take(batch.corners, matched.slot.gather(1, sampled.places))
+    return sampled.losses(
+        errors, deltas, boxes.encode(wanted, layout.anchors[sampled.places], _CODER_WEIGHTS)
+    )
 
 
 def _outputs(layer: torch.nn.Conv2d, hidden: Tensor, places: Tensor) -> Tensor:
     """Those of the anchors at `places`, from their cells' `hidden` values."""
     every = linear(hidden.float(), layer.weight.flatten(1), layer.bias)
-    return boxes.own(every.unflatten(-1, (ANCHORS_PER_CELL, -1)), places % ANCHORS_PER_CELL)
+    return boxes.select(every.unflatten(-1, (ANCHORS_PER_CELL, -1)), places % ANCHORS_PER_CELL)

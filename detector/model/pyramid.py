@@ -16,8 +16,8 @@ def pyramid(model: FasterRCNN, stages: list[Tensor], kernels: Kernels) -> Tensor
     for number in range(-1, -1 - len(fpn.inner_blocks), -1):
         inner, outer = fpn.inner_blocks[number][0], fpn.layer_blocks[number][0]
         weight, shift = weights_in(inner, dtype)
-        own = linear(stages[number].permute(0, 2, 3, 1), weight.flatten(1))
-        merged = own + shift if merged is None else _with_coarser(own, merged + shift)
+        lateral = linear(stages[number].permute(0, 2, 3, 1), weight.flatten(1))
+        merged = lateral + shift if merged is None else _with_coarser(lateral, merged + shift)
         level = kernels.convolve(merged.permute(0, 3, 1, 2), Conv(*weights_in(outer, dtype)))
         levels.insert(0, level.permute(0, 2, 3, 1))
     return torch.cat([level.flatten(0, 2) for level in (*levels, levels[-1][:, ::2, ::2])])

@@ -12,7 +12,7 @@ from detector.model.layout import Layout
 from detector.model.pooling import taps_of
 from detector.model.proposals import Proposals
 
-_SPREAD = 10.0, 5.0
+_CODER_WEIGHTS = 10.0, 5.0
 _LEAST_SIZE = 1e-2
 Found = tuple[Tensor, Tensor, Tensor]
 """Corners, scores and labels, best first. A score of 0 marks an empty slot."""
@@ -24,7 +24,7 @@ def region_losses(
     layout: Layout,
     proposals: Proposals,
     batch: Batch,
-    lots: Tensor,
+    priorities: Tensor,
     kernels: Kernels,
 ) -> tuple[Tensor, Tensor]:
     corners = torch.cat([proposals.corners, batch.corners], 1)
@@ -32,17 +32,17 @@ def region_losses(
     matched, sampler = boxes.match(batch, corners), heads.fg_bg_sampler
     is_near = matched.overlap >= heads.proposal_matcher.high_threshold
     count, share = sampler.batch_size_per_image, sampler.positive_fraction
-    drawn = boxes.draw(usable & is_near, usable & ~is_near, lots, count, share)
+    sampled = boxes.sample(usable & is_near, usable & ~is_near, priorities, count, share)
 
-    regions, slots = boxes.take(corners, drawn.places), matched.slot.gather(1, drawn.places)
-    labels = batch.labels.gather(1, slots).where(drawn.is_positive, 0)
-    logits, deltas = _judge(heads, table, layout, regions, kernels)
+    regions, slots = boxes.take(corners, sampled.places), matched.slot.gather(1, sampled.places)
+    labels = batch.labels.gather(1, slots).where(sampled.is_positive, 0)
+    logits, deltas = _box_head(heads, table, layout, regions, kernels)
     errors = cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="none").view_as(labels)
-    wanted = boxes.encode(boxes.take(batch.corners, slots), regions, _SPREAD)
-    return drawn.losses(errors, boxes.own(deltas, labels), wanted)
+    wanted = boxes.encode(boxes.take(batch.corners, slots), regions, _CODER_WEIGHTS)
+    return sampled.losses(errors, boxes.select(deltas, labels), wanted)
 
 
-def find(
+def detect_regions(
     heads: RoIHeads,
     table: Tensor,
     layout: Layout,
@@ -51,7 +51,7 @@ def find(
     most: int,
     kernels: Kernels,
 ) -> Found:
-    logits, deltas = _judge(heads, table, layout, proposals.corners, kernels)
+    logits, deltas = _box_head(heads, table, layout, proposals.corners, kernels)
     classes = logits.shape[2]
     scores = logits.softmax(2).where(proposals.usable[..., None], 0)
     scores[..., 0] = 0
@@ -59,7 +59,7 @@ def find(
     count = max(1, int((scores > heads.score_thresh).sum((1, 2)).max()))
     scores, pairs = scores.flatten(1).topk(count)
     labels, regions = pairs % classes, boxes.take(proposals.corners, pairs // classes)
-    corners = boxes.decode(boxes.take(deltas.flatten(1, 2), pairs), regions, _SPREAD, limits)
+    corners = boxes.decode(boxes.take(deltas.flatten(1, 2), pairs), regions, _CODER_WEIGHTS, limits)
 
     usable = (scores > heads.score_thresh) & boxes.has_size(corners, _LEAST_SIZE)
     apart = corners + labels[..., None] * (limits.amax() + 1)  # so that classes never overlap
@@ -68,7 +68,7 @@ def find(
     return boxes.take(corners, best), scores, labels.gather(1, best)
 
 
-def _judge(
+def _box_head(
     heads: RoIHeads, table: Tensor, layout: Layout, regions: Tensor, kernels: Kernels
 ) -> tuple[Tensor, Tensor]:
     """Each class's logit, and its change to the box."""

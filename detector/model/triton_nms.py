@@ -12,11 +12,11 @@ _SIZES, _LEAST_WORDS = ["count", "words"], 128
 def run(boxes: Tensor, usable: Tensor, threshold: float) -> Tensor:
     rows, count = usable.shape
     words = triton.cdiv(count, 32)
-    rivals = torch.empty((rows, count, words), dtype=torch.int32, device=boxes.device)
+    overlaps = torch.empty((rows, count, words), dtype=torch.int32, device=boxes.device)
     left = usable.to(torch.int32).contiguous()
-    mark_rivals[words, words, rows](boxes.contiguous(), rivals, count, words, threshold)
+    mark_overlaps[words, words, rows](boxes.contiguous(), overlaps, count, words, threshold)
     room = max(_LEAST_WORDS, triton.next_power_of_2(words))
-    walk[(rows,)](rivals, left, count, words, WORDS=room, num_warps=1)
+    walk[(rows,)](overlaps, left, count, words, WORDS=room, num_warps=1)
     return left.bool()
 
 
@@ -32,7 +32,7 @@ def _corners(boxes, places, count):
 
 
 @triton.jit(do_not_specialize=_SIZES)
-def mark_rivals(boxes, rivals, count, words, threshold):
+def mark_overlaps(boxes, overlaps, count, words, threshold):
     """For 32 boxes, one word each: which of 32 others come later and overlap it too much."""
     word, before = tl.program_id(1), tl.program_id(2).to(tl.int64) * count
     if word < tl.program_id(0):
@@ -46,11 +46,11 @@ def mark_rivals(boxes, rivals, count, words, threshold):
     union = (right - left) * (bottom - top) + (x2 - x1) * (y2 - y1) - shared
     is_rival = (shared > threshold * union) & (theirs[None, :] > ours[:, None])
     packed = tl.sum(is_rival.to(tl.int32) << bits[None, :], axis=1)
-    tl.store(rivals + (before + ours) * words + word, packed, ours < count)
+    tl.store(overlaps + (before + ours) * words + word, packed, ours < count)
 
 
 @triton.jit(do_not_specialize=_SIZES)
-def walk(rivals, left, count, words, WORDS: tl.constexpr):
+def walk(overlaps, left, count, words, WORDS: tl.constexpr):
     """Each box that is still there strikes out its rivals, a word of boxes at a time."""
     before, columns = tl.program_id(0).to(tl.int64) * count, tl.arange(0, WORDS)
     struck, bits = tl.zeros([WORDS], tl.int32), tl.arange(0, 32)
@@ -59,8 +59,8 @@ def walk(rivals, left, count, words, WORDS: tl.constexpr):
         gone = tl.sum(tl.where(columns == word, struck, 0))
         gone |= tl.sum((1 - tl.load(flags, inside, 0)) << bits)
         for bit in tl.static_range(32):
-            own = rivals + (before + tl.minimum(32 * word + bit, count - 1)) * words
+            row = overlaps + (before + tl.minimum(32 * word + bit, count - 1)) * words
             stays = (~gone >> bit) & 1
-            gone |= tl.load(own + word) * stays
-            struck |= tl.load(own + columns, (columns > word) & (columns < words), 0) * stays
+            gone |= tl.load(row + word) * stays
+            struck |= tl.load(row + columns, (columns > word) & (columns < words), 0) * stays
         tl.store(flags, (~gone >> bits) & 1, inside)

@@ -92,11 +92,11 @@ def spread(
     rows, columns = start + (top + tl.arange(0, TILE)) * width, left + tl.arange(0, TILE)
 
     regions, end = image * count + tl.arange(0, REGIONS), (image + 1) * count
-    own, each, reads = reach + regions, images * count, regions < end
-    reads &= tl.load(own, reads, 0) < start + tl.minimum(top + TILE, height) * width
-    reads &= tl.load(own + each, reads, 0) >= start + top * width
-    reads &= tl.load(own + 2 * each, reads, 0) < left + TILE
-    reads &= tl.load(own + 3 * each, reads, 0) >= left
+    extents, each, reads = reach + regions, images * count, regions < end
+    reads &= tl.load(extents, reads, 0) < start + tl.minimum(top + TILE, height) * width
+    reads &= tl.load(extents + each, reads, 0) >= start + top * width
+    reads &= tl.load(extents + 2 * each, reads, 0) < left + TILE
+    reads &= tl.load(extents + 3 * each, reads, 0) >= left
 
     places, channels = tl.arange(0, 64), block * BLOCK + tl.arange(0, BLOCK)[None, :]
     bins, is_bin = places % (BINS * BINS), (places < BINS * BINS)[:, None] & (channels < C)

@@ -177,8 +177,8 @@ def without_overlaps(results: Iterable[CocoResult]) -> Iterator[CocoResult]:
     from torchvision.ops import batched_nms, box_convert
 
     for _, of_frame in groupby(results, lambda result: result["image_id"]):
-        own = list(of_frame)
-        boxes = box_convert(torch.tensor([result["bbox"] for result in own]), "xywh", "xyxy")
-        scores = torch.tensor([result["score"] for result in own])
-        classes = torch.tensor([result["category_id"] for result in own])
-        yield from (own[n] for n in batched_nms(boxes, scores, classes, _OVERLAP_OF_ONE_THING))
+        found = list(of_frame)
+        boxes = box_convert(torch.tensor([result["bbox"] for result in found]), "xywh", "xyxy")
+        scores = torch.tensor([result["score"] for result in found])
+        classes = torch.tensor([result["category_id"] for result in found])
+        yield from (found[n] for n in batched_nms(boxes, scores, classes, _OVERLAP_OF_ONE_THING))

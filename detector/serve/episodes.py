@@ -30,7 +30,7 @@ class Track(NamedTuple):
         return iso(_EPOCH + timedelta(seconds=seconds)) + self.zone
 
 
-class Glimpse(NamedTuple):
+class KeyFrame(NamedTuple):
     score: float
     file: str
     number: int
@@ -45,7 +45,7 @@ class Span:
     files: set[str] = field(default_factory=set)
     """Two at most, which tells whether there is just one."""
     classes: Counter[str] = field(default_factory=Counter)
-    sharpest: list[Glimpse] = field(default_factory=list)
+    sharpest: list[KeyFrame] = field(default_factory=list)
 
     def extend(self, other: "Span") -> None:
         self.end, self.frames = max(self.end, other.end), self.frames + other.frames
@@ -82,7 +82,7 @@ class Episodes:
         self.recorded, self.timeless = Spans(max(gap, 120)), 0
 
     def add(self, row: Row) -> None:
-        time, seconds, prediction = row.sighting.time, row.sighting.seconds, row.prediction
+        time, seconds, prediction = row.record.time, row.record.seconds, row.prediction
         if time:
             track = Track(
                 posixpath.dirname(row.file) or ".", True, iso(time.replace(microsecond=0))[19:]
@@ -96,9 +96,9 @@ class Episodes:
         self.recorded.add(track, Span(seconds, seconds))
         if prediction.present:
             best = prediction.confident or (prediction.detections or [])[:1]
-            glimpse = Glimpse(prediction.blur_score, row.file, row.sighting.number, row.name)
+            key_frame = KeyFrame(prediction.blur_score, row.file, row.record.number, row.name)
             classes = Counter({detection.name for detection in best})
-            self._present.add(track, Span(seconds, seconds, 1, {row.file}, classes, [glimpse]))
+            self._present.add(track, Span(seconds, seconds, 1, {row.file}, classes, [key_frame]))
 
     def __iter__(self) -> Iterator[tuple[Track, Span]]:
         return ((t, s) for t, s in self._present if round(s.end - s.start, 3) >= self._shortest)

@@ -28,7 +28,7 @@ _SECONDS_BETWEEN_COMMITS = 0.5
 STILL = -1
 
 
-class Sighting(NamedTuple):
+class FrameRecord(NamedTuple):
     """One frame, and all that the model found in it."""
 
     number: int
@@ -65,15 +65,15 @@ class Journal:
         query = "SELECT coalesce(max(number), -1) FROM frames WHERE key = ?"
         return int(self._db.execute(query, (key,)).fetchone()[0])
 
-    def sightings(self, key: str) -> Iterator[Sighting]:
+    def records(self, key: str) -> Iterator[FrameRecord]:
         query = "SELECT * FROM frames WHERE key = ? ORDER BY number"
         for _, number, seconds, when, score, scale, found in self._db.execute(query, (key,)):
             detections = None if found is None else [Detection(*row) for row in json.loads(found)]
             taken = datetime.fromisoformat(when) if when else None
-            yield Sighting(number, seconds, taken, score, scale, detections)
+            yield FrameRecord(number, seconds, taken, score, scale, detections)
 
-    def add(self, key: str, sighting: Sighting) -> None:
-        number, seconds, when, score, scale, detections = sighting
+    def add(self, key: str, record: FrameRecord) -> None:
+        number, seconds, when, score, scale, detections = record
         found = None if detections is None else json.dumps(detections)
         row = key, number, seconds, when and when.isoformat(), score, scale, found
         self._change("REPLACE INTO frames VALUES (?, ?, ?, ?, ?, ?, ?)", row)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from blur.times import times_in_names
 from blur.tree import is_video
-from detector.serve.journal import STILL, Journal, Sighting
+from detector.serve.journal import STILL, FrameRecord, Journal
 from detector.serve.model_folder import ModelConfig
 from detector.serve.prediction import Prediction, predicted
 
@@ -21,12 +21,12 @@ if TYPE_CHECKING:
 
 class Row(NamedTuple):
     file: str
-    sighting: Sighting
+    record: FrameRecord
     prediction: Prediction
 
     @property
     def name(self) -> str:
-        number = self.sighting.number
+        number = self.record.number
         return self.file if number == STILL else f"{self.file}#{number}"
 
 
@@ -48,9 +48,9 @@ class Recording:
                 yield name, self.journal.cause(key), self._rows(name, key, times.get(name))
 
     def _rows(self, name: str, key: str, named_time: datetime | None) -> Iterator[Row]:
-        for sighting in self.journal.sightings(key):
-            prediction = predicted(self.config, sighting.score, sighting.scale, sighting.detections)
-            yield Row(name, sighting._replace(time=sighting.time or named_time), prediction)
+        for record in self.journal.records(key):
+            prediction = predicted(self.config, record.score, record.scale, record.detections)
+            yield Row(name, record._replace(time=record.time or named_time), prediction)
 
     def pixels(self, file: str, numbers: Collection[int]) -> Iterator[tuple[int, "Pixels"]]:
         """Those frames again, one at a time, as far as they can still be read."""
@@ -62,5 +62,5 @@ class Recording:
             elif numbers:
                 from blur.video import video_frames
 
-                frames = video_frames(self.folder / file, self.every, numbers.__contains__)
+                frames = video_frames(self.folder / file, self.every, lambda n: n in numbers)
                 yield from ((f.number, f.pixels) for f in islice(frames, len(numbers)))

@@ -5,11 +5,11 @@ from itertools import chain, groupby
 from typing import NamedTuple
 
 from blur.images import UnreadableImage, decode, read_bytes
-from blur.support.console import say
+from blur.support.console import echo
 from blur.support.parallel import map_ahead
 from blur.tree import is_video
 from detector.serve.detector import Detector, Prepared
-from detector.serve.journal import STILL, Sighting
+from detector.serve.journal import STILL, FrameRecord
 from detector.serve.recording import Recording
 
 
@@ -17,7 +17,7 @@ class _Step(NamedTuple):
     """A frame, the end of a file, or both."""
 
     key: str
-    sighting: Sighting | None
+    record: FrameRecord | None
     cause: str | None
     """Set at a file's end."""
     prepared: Prepared | None = None
@@ -42,14 +42,14 @@ def scan(
         except UnreadableImage as error:
             return _unreadable(name, key, error)
         prepared = detector.prepare(image.pixels, skip_blurry=skip_blurry)
-        return _Step(key, Sighting(STILL, None, image.taken, *prepared[:2], None), "", prepared)
+        return _Step(key, FrameRecord(STILL, None, image.taken, *prepared[:2], None), "", prepared)
 
     def of_video(name: str, key: str) -> Iterator[_Step]:
         from blur.video import VideoFrame, video_frames
 
         def of_frame(frame: VideoFrame) -> _Step:
             prepared = detector.prepare(frame.pixels, skip_blurry=skip_blurry)
-            return _Step(key, Sighting(*frame[:3], *prepared[:2], None), None, prepared)
+            return _Step(key, FrameRecord(*frame[:3], *prepared[:2], None), None, prepared)
 
         end, last, before = _Step(key, None, ""), journal.last_number(key), done
 
@@ -74,13 +74,13 @@ def scan(
         for videos, run in groupby(files, lambda file: is_video(file[0]))
     )
     for step, found in detector.detect_each(((s, s.prepared) for s in steps), batch_size):
-        if step.sighting:
-            journal.add(step.key, step.sighting._replace(detections=found))
+        if step.record:
+            journal.add(step.key, step.record._replace(detections=found))
         if step.cause is not None:
             journal.finish(step.key, step.cause)
             on_progress(done := done + 1)
 
 
 def _unreadable(name: str, key: str, error: UnreadableImage) -> _Step:
-    say(f"{name}: {error}")
+    echo(f"{name}: {error}")
     return _Step(key, None, str(error))

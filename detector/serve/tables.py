@@ -56,10 +56,10 @@ def write_tables(out: Ledger, recording: Recording, episodes: Episodes) -> Count
 
 
 def _cells(row: Row, classes: Sequence[str]) -> list[object]:
-    prediction, time, counts = row.prediction, row.sighting.time, row.prediction.counts
+    prediction, time, counts = row.prediction, row.record.time, row.prediction.counts
     flags = _FLAG[prediction.blurry], _FLAG[prediction.present]
     cells = ("" if prediction.present is None else counts[name] for name in classes)
-    when = row.sighting.seconds, time and iso(time)
+    when = row.record.seconds, time and iso(time)
     return [path_cell(row.name), prediction.blur_score, *flags, *when, *cells]
 
 

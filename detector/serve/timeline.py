@@ -9,7 +9,7 @@ from typing import NamedTuple
 from blur.pages import picture_uri, render
 from blur.support.console import duration
 from blur.support.values import grouped
-from detector.serve.episodes import SHOWN_FRAMES, Episodes, Glimpse, Span, Track
+from detector.serve.episodes import SHOWN_FRAMES, Episodes, KeyFrame, Span, Track
 from detector.serve.recording import Recording
 
 TIMELINE = "timeline.html"
@@ -89,12 +89,12 @@ def _strip(track: Track, day: int, recorded: list[Span], episodes: list[Span]) -
     return _Strip(title, start, length, step, track.has_dates, recorded, episodes)
 
 
-def _pictures(recording: Recording, spans: list[Span]) -> Iterator[tuple[Glimpse, str]]:
+def _pictures(recording: Recording, spans: list[Span]) -> Iterator[tuple[KeyFrame, str]]:
     """Of very many episodes, each of the longest gets one."""
     each = min(SHOWN_FRAMES, max(1, _MOST_PICTURES // max(1, len(spans))))
     longest = sorted(spans, key=lambda span: span.start - span.end)[:_MOST_PICTURES]
-    shown = (glimpse for span in longest for glimpse in span.sharpest[:each])
-    for file, glimpses in grouped(shown, lambda glimpse: glimpse.file).items():
-        by_number = {glimpse.number: glimpse for glimpse in glimpses}
+    shown = (key_frame for span in longest for key_frame in span.sharpest[:each])
+    for file, key_frames in grouped(shown, lambda key_frame: key_frame.file).items():
+        by_number = {key_frame.number: key_frame for key_frame in key_frames}
         for number, pixels in recording.pixels(file, by_number):
             yield by_number[number], picture_uri(pixels, _PICTURE_SIZE)

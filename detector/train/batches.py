@@ -45,7 +45,7 @@ def training_batches(
         yield batch
 
 
-def busy_canvases(training: Training) -> set[Canvas]:
+def canvases_to_compile(training: Training) -> set[Canvas]:
     """Those that will be met so often that it pays to compile the step for them."""
     epochs = training.steps * training.recipe.batch_size / len(training.frames)
     return {
@@ -73,7 +73,7 @@ def make_sample(frame: Frame, pixels: Pixels, labels: dict[str, int], *, flipped
 def _shaken_at_random(pixels: Pixels, training: Training, number: int) -> Pixels:
     from blur.shake import shaken  # with OpenCV, which training otherwise does without
 
-    # The last word keeps these lots apart from those of the epochs.
+    # The last word keeps these draws apart from those of the epochs.
     random = np.random.default_rng([training.seed, number, 1])
     if random.random() >= _SHAKEN_SHARE:
         return pixels

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from blur.support.console import say
+from blur.support.console import echo
 from blur.support.errors import InputError
 
 
@@ -16,7 +16,7 @@ def imagenet_weights(backbone: str, may_download: bool) -> str | None:
         return cached
     if not may_download:
         return None
-    say(f"Downloading the ImageNet weights {repository}.")
+    echo(f"Downloading the ImageNet weights {repository}.")
     try:
         return hf_hub_download(repository, file)
     except Exception as error:  # the hub's and its HTTP library's errors share no base class
@@ -31,7 +31,7 @@ def coco_weights(may_download: bool) -> Path | None:
     url = FasterRCNN_ResNet50_FPN_Weights.COCO_V1.url
     path = Path(hub.get_dir(), "checkpoints", url.rpartition("/")[2])
     if not path.exists() and may_download:
-        say("Downloading torchvision's COCO weights.")
+        echo("Downloading torchvision's COCO weights.")
         try:
             hub.load_state_dict_from_url(url, progress=False, check_hash=True, weights_only=True)
         except (OSError, RuntimeError) as error:

@@ -28,10 +28,14 @@ def feed(
         return Part(collate(samples, pinned=is_gpu), len(samples) / len(whole), is_last)
 
     jobs = ((whole, start) for whole in batches for start in range(0, len(whole), micro_batch))
-    return _copied_aside(map_ahead(cut, jobs, threads=2), device) if is_gpu else map(cut, jobs)
+    return (
+        _copied_on_a_side_stream(map_ahead(cut, jobs, threads=2), device)
+        if is_gpu
+        else map(cut, jobs)
+    )
 
 
-def _copied_aside(parts: Iterable[Part], device: torch.device) -> Iterator[Part]:
+def _copied_on_a_side_stream(parts: Iterable[Part], device: torch.device) -> Iterator[Part]:
     """On a stream of their own, so that a copy overlaps the step before."""
     copying = torch.cuda.Stream()
     for part in parts:

@@ -16,7 +16,7 @@ from detector.history import Checkpoint, History
 from detector.metrics.coco import evaluate
 from detector.model.batch import Pixels
 from detector.model.inference import detect_frames
-from detector.train.batches import busy_canvases, training_batches
+from detector.train.batches import canvases_to_compile, training_batches
 from detector.train.frozen import FrozenStages
 from detector.train.trainer import Trainer
 from detector.train.training import Training, validation_steps
@@ -65,10 +65,10 @@ def fit(
         weights=start,
         device=device,
         number_type=training.number_type,
-        busy=busy_canvases(training),
+        compiled=canvases_to_compile(training),
     )
     if device.type == "cpu" and training.repeats_frozen_work:
-        trainer.network.recall = FrozenStages(trainer.network, recipe, cache)
+        trainer.network.cached_stages = FrozenStages(trainer.network, recipe, cache)
     if resume:
         trainer.restore(resume.snapshot)
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"

@@ -37,24 +37,24 @@ class FrozenStages:
         frozen = [tensor for name, tensor in body.items() if not name.startswith(trained)]
         weights = [digest_of(tensor.numpy().tobytes()) for tensor in frozen]
         machine = cpu_kind(), torch.__version__, torch.get_num_threads(), str(network.dtype)
-        self._maker = fingerprint([weights, machine, recipe.finest_level])
+        self._fingerprint = fingerprint([weights, machine, recipe.finest_level])
 
     def __call__(self, batch: Batch) -> list[Tensor]:
         shapes = _shapes(self._recipe, batch.canvas)
-        rows = torch.stack([self._recall(batch.only(n)) for n in range(len(batch.pixels))])
+        rows = torch.stack([self._cached(batch.only(n)) for n in range(len(batch.pixels))])
         parts = rows.split(list(map(math.prod, shapes)), dim=1)
         return [
             part.reshape(len(rows), *shape).contiguous().permute(0, 3, 1, 2)
             for part, shape in zip(parts, shapes, strict=True)
         ]
 
-    def _recall(self, image: Batch) -> Tensor:
+    def _cached(self, image: Batch) -> Tensor:
         if not (cache := self._cache):
             return self._compute(image)
         width, height = map(int, image.limits[0, :2])
         pixels = digest_of(image.pixels[0, :height, :width].numpy().tobytes())
         path = cache.path(
-            "frozen", digest_of(f"{self._maker, image.canvas, width, pixels}".encode())
+            "frozen", digest_of(f"{self._fingerprint, image.canvas, width, pixels}".encode())
         )
         if (stored := cache.read(path)) is not None:
             return torch.from_numpy(stored).view(self._network.dtype)

@@ -53,8 +53,8 @@ class Optimizer:
         return {"optimizers": states, "scaler": self._scaler.state_dict()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        for optimizer, own in zip(self._optimizers, state["optimizers"], strict=True):
-            optimizer.load_state_dict(own)
+        for optimizer, saved in zip(self._optimizers, state["optimizers"], strict=True):
+            optimizer.load_state_dict(saved)
         if state["scaler"]:
             self._scaler.load_state_dict(state["scaler"])
 

@@ -37,7 +37,7 @@ class ResizedImages:
                 for _ in map_ahead(work, part):
                     pass
             if cache.is_full:
-                cache.give_back_room()
+                cache.shrink()
         return totals[-1] + more <= room
 
     def _resized(self, frame: Frame) -> Pixels:

@@ -29,22 +29,24 @@ Check = tuple[Sequence[Tensor], slice, float]
 
 
 def plain_step(network: Network, losses: Callable[[Batch, Tensor], Tensor] | None = None) -> Step:
-    """From a batch, its lots and the optimiser's factors, to the loss and the gradients."""
+    """From a batch, its sampling priorities and the optimiser's factors, to the loss and the gradients."""
     trained = [parameter for parameter in network.model.parameters() if parameter.requires_grad]
 
     def step(inputs: Sequence[Tensor]) -> list[Tensor]:
-        *batch, lots, share, scale = inputs
-        loss = (losses or network.losses)(Batch(*batch), lots).sum() * share
+        *batch, priorities, share, scale = inputs
+        loss = (losses or network.losses)(Batch(*batch), priorities).sum() * share
         return [loss.detach(), *torch.autograd.grad(loss * scale, trained)]
 
     return step
 
 
 class GpuStep:
-    """`plain_step` with a GPU's kernels, as a graph, and compiled for the `busy` canvases."""
+    """`plain_step` with a GPU's kernels, as a graph, and compiled for the `compiled` canvases."""
 
-    def __init__(self, network: Network, busy: Collection[Canvas], fallbacks: list[str]) -> None:
-        self._network, self._busy, self._fallbacks = network, busy, fallbacks
+    def __init__(
+        self, network: Network, compiled: Collection[Canvas], fallbacks: list[str]
+    ) -> None:
+        self._network, self._to_compile, self._fallbacks = network, compiled, fallbacks
         self._graphs, self._failed = Graphs(), set[str]()
         self._steps: dict[tuple[torch.Size, ...], Step] = {}
 
@@ -61,9 +63,9 @@ class GpuStep:
         step = plain_step(network)
         if network.kernels.suppress is Kernels().suppress:  # which waits for the host
             return step
-        if batch.canvas in self._busy:
+        if batch.canvas in self._to_compile:
             checks: list[Check] = [
-                (_drawing_no_proposal(network, inputs), slice(None), rounding_tolerance(network)),
+                (_sampling_no_proposal(network, inputs), slice(None), rounding_tolerance(network)),
                 (inputs, slice(1), _LOSS_TOLERANCE),
             ]
             step = self._checked("torch.compile", partial(_compiled, network), step, checks)
@@ -94,16 +96,16 @@ class GpuStep:
 
 def _all_changed(inputs: Sequence[Tensor]) -> list[Tensor]:
     """Another batch of the same shapes, so that a graph which ignores any input shows it."""
-    pixels, limits, corners, labels, lots, share, scale = inputs
-    return [~pixels, limits / 2, corners / 2, 0 * labels, 1 - lots, share / 2, scale / 2]
+    pixels, limits, corners, labels, priorities, share, scale = inputs
+    return [~pixels, limits / 2, corners / 2, 0 * labels, 1 - priorities, share / 2, scale / 2]
 
 
-def _drawing_no_proposal(network: Network, inputs: Sequence[Tensor]) -> list[Tensor]:
+def _sampling_no_proposal(network: Network, inputs: Sequence[Tensor]) -> list[Tensor]:
     """With only anchors and labelled boxes to draw, rounding cannot change what is drawn."""
-    *batch, lots, share, scale = inputs
-    lots, end = lots.clone(), -Batch(*batch).labels.shape[1]
-    lots[:, end - 2 * network.shape.proposals : end] = -1
-    return [*batch, lots, share, scale]
+    *batch, priorities, share, scale = inputs
+    priorities, end = priorities.clone(), -Batch(*batch).labels.shape[1]
+    priorities[:, end - 2 * network.shape.proposals : end] = -1
+    return [*batch, priorities, share, scale]
 
 
 def make_repeatable() -> None:

@@ -43,9 +43,9 @@ class Trainer:
         weights: Mapping[str, Tensor] | None,
         device: torch.device,
         number_type: NumberType | None = None,
-        busy: Collection[Canvas] = (),
+        compiled: Collection[Canvas] = (),
     ) -> None:
-        """On a GPU, the step is compiled for the `busy` canvases."""
+        """On a GPU, the step is compiled for the `compiled` canvases."""
         torch.manual_seed(seed)
         self.model = build_model(recipe, classes)
         start_from(self.model, weights, recipe.trainable_layers)
@@ -61,7 +61,7 @@ class Trainer:
         self._step = plain_step(self.network)
         if device.type == "cuda":
             make_repeatable()
-            self._step = GpuStep(self.network, busy, self.fallbacks)
+            self._step = GpuStep(self.network, compiled, self.fallbacks)
 
     def train(
         self, batches: Iterable[Sequence[Sample]], *, steps: int, micro_batch: int
@@ -72,8 +72,8 @@ class Trainer:
             if not sums:
                 seeds = np.random.SeedSequence([self._seed, self.step])
                 generator.manual_seed(int(seeds.generate_state(1)[0]))
-            lots = self.network.draw_lots(batch, generator)
-            outputs = self._step([*batch, lots, *self._optimizer.factors(share)])
+            priorities = self.network.draw_priorities(batch, generator)
+            outputs = self._step([*batch, priorities, *self._optimizer.factors(share)])
             if sums:
                 torch._foreach_add_(sums, list(outputs))
             else:  # a graph's outputs last only until its next call

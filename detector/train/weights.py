@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from blur.support.console import counted, say
+from blur.support.console import counted, echo
 from blur.support.errors import InputError
 from blur.support.files import digest_of
 from blur.support.run_folders import WEIGHTS_FILE, model_in
@@ -137,7 +137,7 @@ def _trained_on(path: Path, data: bytes) -> list[str]:
     with suppress(ValueError, KeyError):
         header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
         return header["__metadata__"][_TRAINED_ON].split()
-    say(f"{path} does not tell what it has trained on. Be sure that it is no held-out frame.")
+    echo(f"{path} does not tell what it has trained on. Be sure that it is no held-out frame.")
     return []
 
 

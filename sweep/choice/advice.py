@@ -13,13 +13,13 @@ from detector.data.dataset import Dataset
 from sweep.choice.held_out import LEAST_BOXES, LEAST_UNITS
 from sweep.choice.judging import LEAST_AP
 from sweep.choice.verdict import Lack, Verdict
-from sweep.choice.winner import winning_cells
+from sweep.choice.winner import winning_conditions
 from sweep.remedies import REMEDIES
 from sweep.scores.survey import Surveyed
-from sweep.trials.results import Cell, Threshold, TrialResult
+from sweep.trials.results import Condition, Threshold, TrialResult
 
 # Below this share of the validation frames, neighbours in training are only where a video was cut.
-_WORRYING_LEAK = 0.1
+_MOST_HARMLESS_LEAKAGE = 0.1
 WHY_UNTESTED: dict[Lack, str] = {
     "unfiltered": "no threshold in the grid keeps every frame, so there is nothing to compare with",
     "filtering": "no threshold in the grid drops a frame",
@@ -70,7 +70,7 @@ class Evidence(NamedTuple):
 
     @property
     def is_leaky(self) -> bool:
-        return self.leaked >= _WORRYING_LEAK * len(self.dataset.splits["val"])
+        return self.leaked >= _MOST_HARMLESS_LEAKAGE * len(self.dataset.splits["val"])
 
 
 class _Change(NamedTuple):
@@ -184,23 +184,35 @@ def _leaders_change(evidence: Evidence) -> _Change:
 
 
 def _tried(evidence: Evidence) -> Iterator[str]:
-    verdict, cells = evidence.verdict, [c for c in winning_cells(evidence.trials) if c.aps]
-    if not (baseline := next((cell for cell in cells if cell.first.role == "baseline"), None)):
+    verdict, conditions = (
+        evidence.verdict,
+        [c for c in winning_conditions(evidence.trials) if c.aps],
+    )
+    if not (
+        baseline := next(
+            (condition for condition in conditions if condition.first.role == "baseline"), None
+        )
+    ):
         return
-    candidates = (cell for cell in cells if cell.first.role == "candidate")
-    for same in grouped(candidates, lambda cell: (cell.first.arm, cell.first.measure)).values():
-        cell = max(same, key=_screening_ap)
-        identity = cell.first.identity.in_any_recipe
-        share = 1 - cell.first.train_images / baseline.first.train_images
+    candidates = (condition for condition in conditions if condition.first.role == "candidate")
+    for same in grouped(
+        candidates, lambda condition: (condition.first.arm, condition.first.measure)
+    ).values():
+        condition = max(same, key=_screening_ap)
+        identity = condition.first.identity.in_any_recipe
+        share = 1 - condition.first.train_images / baseline.first.train_images
         cut = f"{identity.measure}, at its best with {share:.0%} dropped (BT={identity.bt})"
         name = identity.kind if identity.is_remedy else cut
         if identity == verdict.leader and verdict.interval:
             low, high = verdict.interval
             yield f"{name}: {verdict.gain:+.1f} points, between {low:+.1f} and {high:+.1f}."
         else:
-            gain, seeds = _screening_ap(cell) - _screening_ap(baseline), len(cell.screening)
+            gain, seeds = (
+                _screening_ap(condition) - _screening_ap(baseline),
+                len(condition.screening),
+            )
             yield f"{name}: {gain:+.1f} points with {counted(seeds, 'seed')}, which may be chance."
 
 
-def _screening_ap(cell: Cell) -> float:
-    return fmean(trial.val["ap"] for trial in cell.screening if trial.val)
+def _screening_ap(condition: Condition) -> float:
+    return fmean(trial.val["ap"] for trial in condition.screening if trial.val)

@@ -16,9 +16,9 @@ from sweep.choice.held_out import (
     has_enough_boxes,
     has_enough_units,
 )
-from sweep.choice.statistics import Draws, Noise, Spread, observed_mean, spread_of
+from sweep.choice.statistics import Draws, Noise, Variance, observed_mean, variance_of
 from sweep.plan.folds import FOLDS
-from sweep.trials.results import Cell, TrialResult
+from sweep.trials.results import Condition, TrialResult
 
 Trials = Sequence[TrialResult]
 # Validation and folds lay two standard errors apart on labels from one source, so this is strict.
@@ -36,8 +36,8 @@ class Measured(NamedTuple):
     val_leverage: float
     """The validation split's share of the variance that frames cause."""
 
-    def noise(self, luck: Spread) -> Noise:
-        return statistics.noise_of(self.gains, self.same_frames, luck, self.units)
+    def noise(self, training_variance: Variance) -> Noise:
+        return statistics.noise_of(self.gains, self.same_frames, training_variance, self.units)
 
 
 class Gains:
@@ -88,29 +88,33 @@ class Gains:
             return False
         val = self.on_val(ours, theirs)
         gaps = val.gains - self.on_folds(ours, theirs)
-        variance = max(statistics.bootstrap_variance(gaps), spread_of(gaps).variance / len(gaps))
+        variance = max(statistics.bootstrap_variance(gaps), variance_of(gaps).variance / len(gaps))
         bound = statistics.dunnett_bound(best_of, max(val.units - 1, 2), _DISAGREEMENT_TAIL)
         return abs(observed_mean(gaps)) > bound * math.sqrt(variance)
 
-    def luck_among(self, cells: Sequence[Cell]) -> Spread:
+    def training_variance_among(self, conditions: Sequence[Condition]) -> Variance:
         """Where every seed of an arm has trained on the same frames."""
-        repeated = (cell for cell in cells if len(cell.aps) > 1)
-        return statistics.pooled_luck([spread_of(self._val_aps(cell.trials)) for cell in repeated])
+        repeated = (condition for condition in conditions if len(condition.aps) > 1)
+        return statistics.pooled_training_variance(
+            [variance_of(self._val_aps(condition.trials)) for condition in repeated]
+        )
 
-    def luck_between(self, leader: Cell, baseline: Cell, measured: Measured) -> Spread:
+    def training_variance_between(
+        self, leader: Condition, baseline: Condition, measured: Measured
+    ) -> Variance:
         """Where each pair of fresh seeds has held out another fold."""
-        spreads = [spread_of(measured.gains, scale=1 / 2)]
+        spreads = [variance_of(measured.gains, scale=1 / 2)]
         if self.can_trust_val:
             ours, theirs = self._val_aps(leader.fresh), self._val_aps(baseline.fresh)
             screened = self.on_val([leader.first], [baseline.first]).gains[0]
             then_and_now = np.array([screened, (ours - theirs).mean(axis=0)])
             # Three contrasts that are independent of each other.
             spreads = [
-                min(*spreads, spread_of(ours - theirs, scale=1 / 2), key=lambda s: s.frame_noise),
-                spread_of(ours + theirs, scale=1 / 2),
-                spread_of(then_and_now, scale=1 / (1 + 1 / len(ours))),
+                min(*spreads, variance_of(ours - theirs, scale=1 / 2), key=lambda s: s.frame_noise),
+                variance_of(ours + theirs, scale=1 / 2),
+                variance_of(then_and_now, scale=1 / (1 + 1 / len(ours))),
             ]
-        return statistics.pooled_luck(spreads)
+        return statistics.pooled_training_variance(spreads)
 
     def _val_aps(self, trials: Trials) -> Draws:
         return np.array([self._aps(trial, self._held_out.val) for trial in trials])

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from operator import contains
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +43,7 @@ class HeldOut:
         trained = {frame.unit_name for frame in dataset.splits["train"]}
         self.val = Part.of(dataset.splits["val"], lambda unit: unit not in trained)
         self.folds = [
-            Part.of(fold.scored_in(dataset).frames, fold.units.__contains__)
+            Part.of(fold.scored_in(dataset).frames, partial(contains, fold.units))
             for fold in plan.folds[: len(plan.fresh_seeds)]
         ]
         self.frames = tuple(frame for part in (self.val, *self.folds) for frame in part.frames)

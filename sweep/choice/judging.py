@@ -12,7 +12,7 @@ from sweep.choice.intervals import Intervals
 from sweep.choice.verdict import Gain, Lack, Verdict, finding_of
 from sweep.choice.winner import finalists
 from sweep.plan import Plan
-from sweep.trials.results import Cell, TrialResult, cells_of
+from sweep.trials.results import Condition, TrialResult, conditions_of
 
 LEAST_AP = 1
 
@@ -26,7 +26,7 @@ def lack_of(frames: Frames) -> Lack | None:
 
 def judge(plan: Plan, trials: Sequence[TrialResult], matches_of: MatchesOf) -> Verdict:
     """Within the winning recipe. A seed that screened the arms is not in the gain."""
-    held_out, cells = HeldOut(plan), cells_of(trials)
+    held_out, conditions = HeldOut(plan), conditions_of(trials)
     verdict = Verdict(
         finding="untested",
         settled=False,
@@ -40,11 +40,15 @@ def judge(plan: Plan, trials: Sequence[TrialResult], matches_of: MatchesOf) -> V
         margin=plan.margin,
     )
     if not (found := finalists(trials)):
-        roles = {cell.first.role for cell in cells if cell.aps or cell.first.role == "candidate"}
+        roles = {
+            condition.first.role
+            for condition in conditions
+            if condition.aps or condition.first.role == "candidate"
+        }
         lacks: Lack = "finished" if "candidate" in roles else "filtering"
         return replace(verdict, lacks=lacks if "baseline" in roles else "unfiltered")
 
-    by_identity = {cell.first.identity: cell for cell in cells}
+    by_identity = {condition.first.identity: condition for condition in conditions}
     baseline, leader, *controls = (by_identity[identity] for identity in found)
     verdict = replace(
         verdict,
@@ -59,7 +63,7 @@ def judge(plan: Plan, trials: Sequence[TrialResult], matches_of: MatchesOf) -> V
     )
     if lack := "seeds" if len(leader.repeats) == 1 else lack_of(held_out.frames):
         return replace(verdict, lacks=lack)
-    intervals = Intervals(Gains(held_out, matches_of), cells, baseline, leader)
+    intervals = Intervals(Gains(held_out, matches_of), conditions, baseline, leader)
     if max(leader.mean, baseline.mean, intervals.baseline_ap) < LEAST_AP:
         return replace(verdict, lacks="learning")
     if any(map(_ignores_its_seed, (baseline, leader))):
@@ -91,13 +95,13 @@ def judge(plan: Plan, trials: Sequence[TrialResult], matches_of: MatchesOf) -> V
     )
 
 
-def _ignores_its_seed(cell: Cell) -> bool:
-    digests = [trial.predictions_digest for trial in cell.trials if trial.predictions_digest]
+def _ignores_its_seed(condition: Condition) -> bool:
+    digests = [trial.predictions_digest for trial in condition.trials if trial.predictions_digest]
     return len(set(digests)) < len(digests)
 
 
-def _mean_ap(cell: Cell) -> float:
-    return fmean(trial.val["ap"] for trial in cell.repeats if trial.val)
+def _mean_ap(condition: Condition) -> float:
+    return fmean(trial.val["ap"] for trial in condition.repeats if trial.val)
 
 
 def _count_units(frames: Frames) -> int:

@@ -10,7 +10,7 @@ from sweep.choice.advice import Evidence, Outlook
 from sweep.options import SHARES, Sweep
 from sweep.plan.grid import parse_grid
 from sweep.plan.trainer import TrainingPlanner
-from sweep.trials.results import cells_of, distinct_cells
+from sweep.trials.results import conditions_of, distinct_conditions
 
 
 class _Proposal(NamedTuple):
@@ -62,8 +62,8 @@ def propose_next(
 def _supply_what_lacks(
     evidence: Evidence, sweep: Sweep, usual: int | None, lowest_score: float
 ) -> _Proposal | None:
-    cells, lacks = distinct_cells(cells_of(evidence.trials)), evidence.verdict.lacks
-    recipes = len({cell.first.identity.varied for cell in cells})
+    conditions, lacks = distinct_conditions(conditions_of(evidence.trials)), evidence.verdict.lacks
+    recipes = len({condition.first.identity.varied for condition in conditions})
 
     def screening(grid: str, measures: int) -> int:
         return len(parse_grid(grid).values) * measures * recipes * (2 if sweep.control else 1)
@@ -72,7 +72,7 @@ def _supply_what_lacks(
     needs_cutting = lacks == "validation" and has_videos and not evidence.dataset.cut_videos
     if (evidence.is_leaky or needs_cutting) and not sweep.dataset.resplit:
         resplit = replace(sweep, dataset=replace(sweep.dataset, resplit=True))
-        return _Proposal(resplit, len(cells), "draw even splits that share no scene")
+        return _Proposal(resplit, len(conditions), "draw even splits that share no scene")
     if lacks == "unfiltered" and ("%" in sweep.grid or lowest_score >= 0):
         return _Proposal(replace(sweep, grid=f"0,{sweep.grid}"), recipes, "add the baseline")
     if lacks in ("unfiltered", "filtering") and sweep.grid != SHARES:
@@ -81,7 +81,7 @@ def _supply_what_lacks(
     if lacks == "randomness":
         return None
     if lacks == "finished":
-        stopped = sum(not cell.aps for cell in cells)
+        stopped = sum(not condition.aps for condition in conditions)
         return _Proposal(replace(sweep, early_stop=False), stopped, "finish every candidate")
     if lacks == "learning":
         steps = max(trial.steps for trial in evidence.trials)
@@ -89,7 +89,7 @@ def _supply_what_lacks(
             return None
         # Another recipe, and so another folder.
         longer = replace(sweep, recipe=replace(sweep.recipe, steps=usual, epochs=None), out=None)
-        return _Proposal(longer, len(cells), "give them time to learn", length=usual / steps)
+        return _Proposal(longer, len(conditions), "give them time to learn", length=usual / steps)
     if evidence.confounders:
         grid = sweep.grid if "%" in sweep.grid else SHARES
         more = screening(grid, 1 if grid == sweep.grid else 1 + len(sweep.measure))
@@ -102,7 +102,10 @@ def _show_the_blur(evidence: Evidence, sweep: Sweep, image_size: int | None) -> 
     if not (size := evidence.survey and evidence.survey.image_size) or not image_size or sweep.vary:
         return None
     larger = replace(sweep, recipe=replace(sweep.recipe, image_size=size), out=None)
-    screened, gives = len(distinct_cells(cells_of(evidence.trials))), "let the model see the blur"
+    screened, gives = (
+        len(distinct_conditions(conditions_of(evidence.trials))),
+        "let the model see the blur",
+    )
     return _Proposal(larger, screened, gives, length=(size / image_size) ** 2)
 
 

@@ -18,7 +18,7 @@ _POOLING_PASSES = 4
 _TINY = 1e-9
 
 
-class Spread(NamedTuple):
+class Variance(NamedTuple):
     """How much the AP of one training varies from seed to seed, on some frames."""
 
     variance: float
@@ -36,17 +36,21 @@ class Noise(NamedTuple):
     frames_by_seed: float
     """They happen to suit one training. This is for one repeat."""
     frame_degrees: float
-    luck: Spread
+    training_variance: Variance
     """What is left of a training's variance once its `frame_noise` is taken off."""
 
     def variance(self, repeats: int) -> float:
-        luck = self.luck.variance - self.luck.frame_noise
-        return self.frames + (self.frames_by_seed + 2 * luck) / repeats
+        training_variance = self.training_variance.variance - self.training_variance.frame_noise
+        return self.frames + (self.frames_by_seed + 2 * training_variance) / repeats
 
     def degrees(self, repeats: int) -> float:
         """Of freedom, by Satterthwaite's rule."""
-        of_seeds = min(1, 2 * self.luck.variance / repeats / (self.variance(repeats) + _TINY))
-        return 1 / (of_seeds**2 / self.luck.degrees + (1 - of_seeds) ** 2 / self.frame_degrees)
+        of_seeds = min(
+            1, 2 * self.training_variance.variance / repeats / (self.variance(repeats) + _TINY)
+        )
+        return 1 / (
+            of_seeds**2 / self.training_variance.degrees + (1 - of_seeds) ** 2 / self.frame_degrees
+        )
 
     def half_width(self, repeats: int, seed_tail: float = TAIL) -> float:
         """Only the seeds are drawn anew at each look, so only their part gets the `seed_tail`."""
@@ -65,37 +69,39 @@ def bootstrap_variance(repeats: Draws) -> float:
     return float(_centred(repeats).mean(axis=0).var())
 
 
-def spread_of(repeats: Draws, *, scale: float = 1) -> Spread:
+def variance_of(repeats: Draws, *, scale: float = 1) -> Variance:
     """`scale` is 1/2 for sums or differences of two trainings."""
     frame_noise = _centred(repeats).var(axis=0, ddof=1).mean()
-    return Spread(scale * repeats[:, 0].var(ddof=1), scale * frame_noise, len(repeats) - 1)
+    return Variance(scale * repeats[:, 0].var(ddof=1), scale * frame_noise, len(repeats) - 1)
 
 
-def pooled_luck(spreads: Sequence[Spread]) -> Spread:
+def pooled_training_variance(spreads: Sequence[Variance]) -> Variance:
     """As in a random-effects meta-analysis: the less noisy frames have more say."""
     variances, noises, degrees = np.array(spreads).T
-    luck = 0.0
+    training_variance = 0.0
     for _ in range(_POOLING_PASSES):
-        weights = degrees / (luck + noises + _TINY) ** 2
-        luck = max(0.0, float(np.average(variances - noises, weights=weights)))
-    typical = luck + np.average(noises, weights=weights) + _TINY
+        weights = degrees / (training_variance + noises + _TINY) ** 2
+        training_variance = max(0.0, float(np.average(variances - noises, weights=weights)))
+    typical = training_variance + np.average(noises, weights=weights) + _TINY
     satterthwaite = max(weights.sum() * typical**2, degrees.min())
     least = float(noises.min())
-    return Spread(luck + least, least, float(min(satterthwaite, degrees.sum())))
+    return Variance(training_variance + least, least, float(min(satterthwaite, degrees.sum())))
 
 
-def noise_of(gains: Draws, same_frames: Sequence[Draws], luck: Spread, units: float) -> Noise:
+def noise_of(
+    gains: Draws, same_frames: Sequence[Draws], training_variance: Variance, units: float
+) -> Noise:
     """Repeats that were scored on the `same_frames` show how much of the frames' noise persists."""
     groups = [group for group in same_frames if len(group) > 1]
     whole = sum(_centred(group).var(axis=1).mean() for group in groups)
-    by_seed = sum(spread_of(group).frame_noise for group in groups)
+    by_seed = sum(variance_of(group).frame_noise for group in groups)
     share_by_seed = min(1, by_seed / whole) if whole > _TINY else 1
     frames_by_seed = float(share_by_seed * _centred(gains).var(axis=1).mean())
     frames = max(0.0, bootstrap_variance(gains) - frames_by_seed / len(gains))
-    return Noise(frames, frames_by_seed, max(units - 1, 2), luck)
+    return Noise(frames, frames_by_seed, max(units - 1, 2), training_variance)
 
 
-def picking_allowance(variance: float, degrees: float, best_of: int, recipes: int) -> float:
+def selection_allowance(variance: float, degrees: float, best_of: int, recipes: int) -> float:
     """How far to lower the lower end, where the leader was picked on noise of this `variance`."""
     excess = dunnett_bound(best_of, degrees, TAIL / recipes) + stdtrit(degrees, TAIL)
     return max(0.0, float(excess)) * math.sqrt(variance) if best_of * recipes > 1 else 0.0

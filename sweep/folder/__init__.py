@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from blur.support.console import say
+from blur.support.console import echo
 from blur.support.files import digest_of, fingerprint
 from blur.support.run_folders import CONFIG_FILE, MODEL, RUN_MARKER, TRIALS, WEIGHTS_FILE
 from blur.support.stored import from_json, reading, to_json
@@ -123,7 +123,7 @@ class RunFolder:
         finding, old_finding = _finding(files), _finding(old)
         if old_finding and not finding and RESULT in old:
             self.store.write(_FAILED, files[RESULT])
-            say(f"The last good result stays in {self.store}. This sweep's is in {_FAILED} there.")
+            echo(f"The last good result stays in {self.store}. This sweep's is in {_FAILED} there.")
             return
         changed = {n: files[n] for n in names if n in files and files[n] != old.get(n)}
         with self.store.writing_together(changed):
@@ -131,7 +131,7 @@ class RunFolder:
                 kept = self.store.under(f"{_EARLIER}/{old_finding}")
                 for name, data in old.items():
                     kept.write(name, data)
-                say(f"This replaces an earlier result, which is kept with its model in {kept}.")
+                echo(f"This replaces an earlier result, which is kept with its model in {kept}.")
                 if RESULT in changed:
                     self.store.delete(RESULT)
             still_true = {REPORT} if finding == old_finding else set()

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from msgspec import Struct
 from msgspec.structs import replace
 
-from blur.support.console import say
+from blur.support.console import echo
 from blur.support.errors import InputError
 from blur.support.files import fingerprint
 from blur.support.run_folders import RUN_MARKER, TRIALS
@@ -89,7 +89,7 @@ def claim(path: Path, sweep: Sweep, checked: Checked, plan: Plan) -> Iterator[Fo
                 folder, _claim_storage(sweep.compute.storage_place, folder, checked, plan)
             )
         except KeyboardInterrupt:
-            say(f"What is done so far is kept in {path}. To go on, run the same command again.")
+            echo(f"What is done so far is kept in {path}. To go on, run the same command again.")
             raise
 
 
@@ -112,7 +112,7 @@ def _next_marker(folder: RunFolder, checked: Checked, plan: Plan) -> Marker:
         if other := _other(was, marker, plan):
             raise InputError(f"{path} belongs to {other}")
         if why := _why_anew(was, marker):
-            say(
+            echo(
                 f"The trainings in {path} were made {why}, and cannot be compared with new ones. "
                 "So this sweep trains anew. They are kept, and so is their result."
             )
@@ -137,7 +137,7 @@ def _claim_storage(location: str, folder: RunFolder, checked: Checked, plan: Pla
     except OSError as error:
         raise InputError(f"--storage {places[0]} cannot be written to: {error}") from error
     if store != places[0]:
-        say(f"{places[0]} holds something else, so this run is stored in {store}.")
+        echo(f"{places[0]} holds something else, so this run is stored in {store}.")
     note_copy(folder, Store(without_secrets(store.location), store.folder))
     return RunFolder.at(store)
 

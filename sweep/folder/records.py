@@ -83,9 +83,9 @@ class Records:
     def predictions_digest(self, split: Split) -> str:
         return digest_of(self._store.read(self._file(split, _PREDICTIONS)))[:16]
 
-    def name_of(self, own: str) -> str:
+    def name_of(self, relative: str) -> str:
         """Within the run folder."""
-        return f"{TRIALS}/{self._key}/{own}"
+        return f"{TRIALS}/{self._key}/{relative}"
 
     @contextmanager
     def local_folder(self, name: str, stand_in: Path) -> Iterator[Path]:
@@ -165,7 +165,7 @@ class Records:
     def _start_anew(self, output: bytes, history: bytes) -> None:
         """Trained a second time, the weights may differ from those that were evaluated."""
         self._store.delete(_HISTORY)
-        if any(map(_tells_of_a_test, earlier := self._store.names())):
+        if any(map(_is_test_file, earlier := self._store.names())):
             self._store.write(_TESTED_BEFORE, b"")
         for name in set(earlier) - {_TESTED_BEFORE}:
             self._store.delete(name)
@@ -189,7 +189,7 @@ class Records:
 def count_tested(run: Store) -> int:
     """How many models have seen the test split, over all of a folder's sweeps."""
     files = (name.partition("/") for name in run.names(TRIALS, deep=True))
-    return len({key for key, _, name in files if _tells_of_a_test(name)})
+    return len({key for key, _, name in files if _is_test_file(name)})
 
 
 def _history_of(data: bytes) -> History:
@@ -198,7 +198,7 @@ def _history_of(data: bytes) -> History:
     return history
 
 
-def _tells_of_a_test(name: str) -> bool:
+def _is_test_file(name: str) -> bool:
     return name.startswith("test-")
 
 

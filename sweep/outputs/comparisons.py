@@ -6,17 +6,17 @@ from msgspec import structs
 
 from blur.measures import LAPLACIAN
 from blur.support.values import grouped
-from sweep.choice.winner import winning_cells
+from sweep.choice.winner import winning_conditions
 from sweep.outputs.result import Result
-from sweep.trials.results import Cell, TrialResult
+from sweep.trials.results import Condition, TrialResult
 
 
 class Comparison(NamedTuple):
     """One measure's thresholds, or else the remedies, with the baseline, in the winning recipe."""
 
     measure: str | None
-    cells: list[Cell]
-    controls: list[Cell]
+    conditions: list[Condition]
+    controls: list[Condition]
     letter: str = ""
     """It follows the numbers of its tables, if there are several."""
 
@@ -37,21 +37,25 @@ class Comparison(NamedTuple):
 
 
 def comparisons(result: Result) -> list[Comparison]:
-    cells = winning_cells(result.trials)
-    baseline = [cell for cell in cells if cell.first.role == "baseline"][:1]
+    conditions = winning_conditions(result.trials)
+    baseline = [condition for condition in conditions if condition.first.role == "baseline"][:1]
 
-    def with_all_seeds(cell: Cell) -> Cell:
+    def with_all_seeds(condition: Condition) -> Condition:
         """The first baseline's fresh seeds stand for every other's."""
-        if cell.first.role != "baseline":
-            return cell
-        own = {"bt": cell.first.bt, "measure": cell.first.measure}
-        return Cell([structs.replace(trial, **own) for trial in baseline[0].trials])
+        if condition.first.role != "baseline":
+            return condition
+        labels = {"bt": condition.first.bt, "measure": condition.first.measure}
+        return Condition([structs.replace(trial, **labels) for trial in baseline[0].trials])
 
     found = []
-    by_measure = grouped(cells, lambda c: None if c.first.identity.is_remedy else c.first.measure)
+    by_measure = grouped(
+        conditions, lambda c: None if c.first.identity.is_remedy else c.first.measure
+    )
     for measure, same in by_measure.items():
-        arms = [with_all_seeds(cell) for cell in same if cell.first.role != "control"]
-        controls = [cell for cell in same if cell.first.role == "control"]
+        arms = [
+            with_all_seeds(condition) for condition in same if condition.first.role != "control"
+        ]
+        controls = [condition for condition in same if condition.first.role == "control"]
         found.append(Comparison(measure, arms if measure else baseline + arms, controls))
     if len(found) == 1:
         return found

@@ -11,7 +11,7 @@ import msgspec
 from blur.support.errors import InputError
 from blur.support.stored import reading
 from detector.data.dataset import Dataset
-from sweep.choice.winner import winning_cells
+from sweep.choice.winner import winning_conditions
 from sweep.final_test import TestedModel
 from sweep.folder import AGAIN, RESULT, RunFolder
 from sweep.folder.records import Records
@@ -21,7 +21,7 @@ from sweep.plan import Identity
 from sweep.plan.arms import make_arms
 from sweep.plan.grid import Grid
 from sweep.scores import Scores
-from sweep.trials.results import Cell, TrialResult
+from sweep.trials.results import Condition, TrialResult
 
 
 class Finished(NamedTuple):
@@ -40,17 +40,18 @@ class Finished(NamedTuple):
     def records(self, trial: TrialResult | TestedModel) -> Records:
         return self.folder.records(trial.training, self.dataset_of(trial.arm))
 
-    def cell(self, identity: Identity) -> Cell:
+    def condition(self, identity: Identity) -> Condition:
         """In the winning recipe."""
-        cells = {
-            cell.first.identity.in_any_recipe: cell for cell in winning_cells(self.result.trials)
+        conditions = {
+            condition.first.identity.in_any_recipe: condition
+            for condition in winning_conditions(self.result.trials)
         }
-        return cells[identity.in_any_recipe]
+        return conditions[identity.in_any_recipe]
 
     def kept_at(self, measure: str, bt: float) -> set[str]:
         """The training frames of the sweep's own arm with this threshold, or else of a new one."""
         with suppress(KeyError):
-            return self.stored.selection(self.cell(Identity("filtered", measure, bt)).first)
+            return self.stored.selection(self.condition(Identity("filtered", measure, bt)).first)
         grid = Grid((Decimal(bt),), in_percent=False)
         (arm,) = make_arms(self.dataset, [self.scored[measure]], grid, control=False)
         return {frame.name for frame in arm.training_set(0)}
@@ -77,14 +78,14 @@ def read_finished(folder: RunFolder, images: Path | None = None) -> Finished:
         result = msgspec.convert(document, Result)
         assert result.best and result.saved and result.verdict and result.advice
     remedy_frames = {
-        kind: folder.annotations(own.split_fingerprints, images or Path(own.root), kind)
-        for kind, own in result.remedy_frames.items()
+        kind: folder.annotations(frames.split_fingerprints, images or Path(frames.root), kind)
+        for kind, frames in result.remedy_frames.items()
     }
     by_measure = {scores.measure: scores for scores in scored}
     finished = Finished(
         folder, result, result.best, result.saved, dataset, remedy_frames, by_measure, stored
     )
     with reading(file, AGAIN):
-        assert all(finished.cell(model.identity).aps for model in (result.best, result.saved))
+        assert all(finished.condition(model.identity).aps for model in (result.best, result.saved))
         assert result.advice.measure in by_measure
     return finished

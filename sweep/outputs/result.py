@@ -94,7 +94,7 @@ def planned_result(
 ) -> Result:
     """What a dry run gives, and what a sweep then fills in."""
     dataset, trainer = plan.dataset, plan.trainer
-    own = {
+    remedy_summaries = {
         kind: FramesSummary(str(d.root), _fingerprints(d)) for kind, d in plan.remedy_frames.items()
     }
     motion, brightness = score_frames(dataset, SURVEYED, sweep.dataset.score_size)
@@ -121,8 +121,8 @@ def planned_result(
                 p.as_json() for k in sorted(problems) for p in problems[k][:_PROBLEMS_OF_A_KIND]
             ],
         ),
-        remedy_frames=own,
-        restored=own.get("restored"),
+        remedy_frames=remedy_summaries,
+        restored=remedy_summaries.get("restored"),
         survey=survey_training(dataset, motion, brightness, trainer.image_size),
         measures=correlate(scored, dataset.splits["train"], motion, brightness),
         trials=list(map(trial_result, plan.trials)),

@@ -13,7 +13,7 @@ from sweep.final_test import TestedModel
 from sweep.outputs.comparisons import Comparison
 from sweep.outputs.result import Result
 from sweep.scores.correlations import WORDS
-from sweep.trials.results import TrialResult, cells_of
+from sweep.trials.results import TrialResult, conditions_of
 
 
 def subset_counts(comparison: Comparison, *, by_class: bool = True) -> dict[str, dict[str, int]]:
@@ -21,40 +21,45 @@ def subset_counts(comparison: Comparison, *, by_class: bool = True) -> dict[str,
         comparison.heading(t): count_rows(
             t.train_images, t.train_empty_images, t.train_boxes if by_class else {}
         )
-        for t in (cell.first for cell in comparison.cells)
+        for t in (condition.first for condition in comparison.conditions)
     }
 
 
 def subsets_table(result: Result, comparison: Comparison, *, by_class: bool = True) -> Table:
     columns = subset_counts(comparison, by_class=by_class)
-    for cell in comparison.cells:
-        length = {"steps": cell.first.steps, "epochs": cell.first.epochs}
-        columns[comparison.heading(cell.first)] |= {name: n for name, n in length.items() if n}
+    for condition in comparison.conditions:
+        length = {"steps": condition.first.steps, "epochs": condition.first.epochs}
+        columns[comparison.heading(condition.first)] |= {name: n for name, n in length.items() if n}
     title = f"Table 2{comparison.letter}. The training set at each threshold{comparison.title_end}"
     return _table(result, title, columns)
 
 
 def validation_table(result: Result, comparison: Comparison, *, by_class: bool = True) -> Table:
     """Without the fresh seeds, which only two arms have. `evidence_table` has those."""
-    cells, heading = comparison.cells, comparison.heading
-    seeds = max(len(cell.screening) for cell in cells)
+    conditions, heading = comparison.conditions, comparison.heading
+    seeds = max(len(condition.screening) for condition in conditions)
     labels = _figures(next(trial.val for trial in result.trials if trial.val), by_class)
-    columns = {heading(cell.first): _means(cell.screening, list(labels)) for cell in cells}
+    columns = {
+        heading(condition.first): _means(condition.screening, list(labels))
+        for condition in conditions
+    }
 
     def add_row(label: str, trials: Sequence[TrialResult]) -> None:
         columns[heading(trials[0])][label] = _means(trials, ["AP"])["AP"]
 
-    for trial in (trial for cell in cells for trial in cell.screening if seeds > 1):
+    for trial in (trial for condition in conditions for trial in condition.screening if seeds > 1):
         add_row(f"AP, seed {trial.seed}", [trial])
-    for cell in comparison.controls:
-        add_row("AP, random control", cell.screening)
-    arms = {cell.first.identity.in_any_recipe for cell in cells}
-    for cell in cells_of(t for t in result.trials if t.varied and t.identity.in_any_recipe in arms):
-        varied = ", ".join(f"{name}={value}" for name, value in cell.first.varied.items())
-        add_row(f"AP with {varied}", cell.screening)
-    for first, *others in grouped(cells, lambda cell: cell.first.training).values():
-        for cell in others:
-            columns[heading(cell.first)]["the same training as"] = heading(first.first)
+    for condition in comparison.controls:
+        add_row("AP, random control", condition.screening)
+    arms = {condition.first.identity.in_any_recipe for condition in conditions}
+    for condition in conditions_of(
+        t for t in result.trials if t.varied and t.identity.in_any_recipe in arms
+    ):
+        varied = ", ".join(f"{name}={value}" for name, value in condition.first.varied.items())
+        add_row(f"AP with {varied}", condition.screening)
+    for first, *others in grouped(conditions, lambda condition: condition.first.training).values():
+        for condition in others:
+            columns[heading(condition.first)]["the same training as"] = heading(first.first)
     of_seeds = f", the mean of {seeds} seeds" if seeds > 1 else ""
     stage = " at screening" if any(trial.fresh for trial in result.trials) else ""
     title = f"Table 3{comparison.letter}. Validation AP{stage}{comparison.title_end}{of_seeds}"
@@ -66,7 +71,9 @@ def evidence_table(result: Result) -> Table | None:
     verdict = result.verdict
     if not verdict or verdict.gain is None or not (identities := finalists(result.trials)):
         return None
-    by_identity = {cell.first.identity: cell for cell in cells_of(result.trials)}
+    by_identity = {
+        condition.first.identity: condition for condition in conditions_of(result.trials)
+    }
     baseline, leader = (by_identity[identity] for identity in identities[:2])
     unfiltered = verdict.baseline_ap
     if unfiltered is None:

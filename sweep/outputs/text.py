@@ -58,8 +58,8 @@ def describe_plan(plan: Plan, scored: Sequence[Scores], result: Result) -> str:
         *(subsets_table(result, cut, by_class=False) for cut in cuts),
     ]
     lines = [_sizes(plan, result.dataset.score_size), *measure_notes(result, scored)]
-    lines += [*lopsided_cuts(plan), *remedy_notes(result)]
-    strictest = cuts[0].cells[-1].first
+    lines += [*unbalanced_cut_warnings(plan), *remedy_notes(result)]
+    strictest = cuts[0].conditions[-1].first
     dropped = 1 - strictest.train_images / len(train)
     if dropped < _ALMOST_NOTHING and strictest.bt > 0:
         lines.append(
@@ -86,7 +86,7 @@ def describe_plan(plan: Plan, scored: Sequence[Scores], result: Result) -> str:
     return "\n\n".join([*opening, *map(str, tables), "\n".join(lines)])
 
 
-def lopsided_cuts(plan: Plan) -> Iterator[str]:
+def unbalanced_cut_warnings(plan: Plan) -> Iterator[str]:
     """For each measure, the mildest cut that removes most of a class, and of a video."""
 
     def videos(frames: Frames) -> Counter[str]:
@@ -113,10 +113,10 @@ def lopsided_cuts(plan: Plan) -> Iterator[str]:
 
 def measure_notes(result: Result, scored: Iterable[Scores]) -> Iterator[str]:
     for scores in scored:
-        if scores.turned_round and rises_with_blur(result.measures, scores.measure):
+        if scores.reversed_flag and rises_with_blur(result.measures, scores.measure):
             yield (
                 f"The {scores.measure} score rises with blur, so its cuts drop sharp frames. "
-                f"To turn it round, give --measure {shlex.quote(scores.turned_round)}."
+                f"To turn it round, give --measure {shlex.quote(scores.reversed_flag)}."
             )
     if others := confounders(result.measures):
         yield (
@@ -127,7 +127,7 @@ def measure_notes(result: Result, scored: Iterable[Scores]) -> Iterator[str]:
 
 def remedy_notes(result: Result) -> Iterator[str]:
     for kind, trial in {t.arm: t for t in result.trials if t.identity.is_remedy}.items():
-        root = own.root if (own := result.remedy_frames.get(kind)) else ""
+        root = frames.root if (frames := result.remedy_frames.get(kind)) else ""
         yield REMEDIES[kind].note.format(shake=trial.shake, root=root)
 
 

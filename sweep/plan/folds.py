@@ -21,8 +21,8 @@ class Fold:
     """Of its training frames. A restored frame has its original's."""
 
     def scored_in(self, dataset: Dataset) -> "ScoredFrames":
-        own = (frame for frame in dataset.splits["train"] if frame.id in self.ids)
-        frames = (*dataset.splits["val"], *own)
+        in_fold = (frame for frame in dataset.splits["train"] if frame.id in self.ids)
+        frames = (*dataset.splits["val"], *in_fold)
         return ScoredFrames(tuple(frame._replace(id=n) for n, frame in enumerate(frames)))
 
 
@@ -67,7 +67,7 @@ def _deal(units: Iterable[list[Frame]]) -> list[list[Frame]]:
     folds: list[list[Frame]] = [[] for _ in range(FOLDS)]
     held = [dict.fromkeys(totals, 0.0) for _ in folds]
     for share, unit in shares:
-        loads = [sum(own[name] * part for name, part in share.items()) for own in held]
+        loads = [sum(in_fold[name] * part for name, part in share.items()) for in_fold in held]
         lightest = min(range(FOLDS), key=lambda n: (loads[n], len(folds[n])))
         folds[lightest] += unit
         for name, part in share.items():

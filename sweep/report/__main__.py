@@ -6,7 +6,7 @@ from pathlib import Path
 from tyro.conf import Positional
 
 from blur.support.command import Command
-from blur.support.console import say
+from blur.support.console import echo
 from blur.support.errors import InputError
 
 
@@ -33,15 +33,15 @@ def _write(options: Options) -> None:
     run = open_finished(options.run, options.images)
     pictures = (run.result.pictures or options.pictures) and not options.no_pictures
     page = render_report(run, pictures=pictures)
-    if page.troubles:
+    if page.unreadable:
         raise InputError(
-            f"{page.troubles[0]}. The report is left as it was. If the dataset has moved, give its "
+            f"{page.unreadable[0]}. The report is left as it was. If the dataset has moved, give its "
             "folder with --images DIR, or do without frames with --no-pictures."
         )
     run.folder.save_report(page.html, pictures=pictures)
     if options.no_pictures:
         remove_pictures_everywhere(run.folder)
-    say(f"Wrote {run.folder.outputs}/{REPORT}.")
+    echo(f"Wrote {run.folder.outputs}/{REPORT}.")
 
 
 main = Command(Options, _write, "python -m sweep.report")

@@ -10,13 +10,13 @@ from blur.measures import LAPLACIAN
 from blur.support.table import Table
 from detector.data.dataset import Dataset, count_rows, tally
 from sweep.choice.verdict import finding_of
-from sweep.choice.winner import winning_cells
+from sweep.choice.winner import winning_conditions
 from sweep.outputs.comparisons import Comparison
 from sweep.outputs.finished import Finished
 from sweep.outputs.tables import subset_counts
 from sweep.plan import Identity
 from sweep.remedies import REMEDIES
-from sweep.trials.results import distinct_cells
+from sweep.trials.results import distinct_conditions
 
 Item = TypeVar("Item")
 _BANDS, _MOST_GAINS = 4, 12
@@ -43,30 +43,42 @@ def spread_over(items: Sequence[Item], most: int) -> list[Item]:
 
 def gains(run: Finished) -> list[Gain]:
     """Of the finished candidates. Of very many, the leader and a spread of the others."""
-    verdict, cells = (
+    verdict, conditions = (
         run.result.verdict,
-        [cell for cell in winning_cells(run.result.trials) if cell.aps],
+        [condition for condition in winning_conditions(run.result.trials) if condition.aps],
     )
     assert verdict
-    if not (baseline := next((cell for cell in cells if cell.first.role == "baseline"), None)):
+    if not (
+        baseline := next(
+            (condition for condition in conditions if condition.first.role == "baseline"), None
+        )
+    ):
         return []
-    distinct = distinct_cells(cell for cell in cells if cell.first.role == "candidate")
+    distinct = distinct_conditions(
+        condition for condition in conditions if condition.first.role == "candidate"
+    )
     shown, found = spread_over(distinct, _MOST_GAINS), []
     known = {c.identity: c for c in (*verdict.screened_out, *verdict.candidates)}
-    for cell in distinct:
-        trial, identity = cell.first, cell.first.identity.in_any_recipe
-        if cell not in shown and identity != verdict.leader:
+    for condition in distinct:
+        trial, identity = condition.first, condition.first.identity.in_any_recipe
+        if condition not in shown and identity != verdict.leader:
             continue
         share = 1 - trial.train_images / baseline.first.train_images
         change = f"Drop {share:.{0 if share >= 0.01 else 1}%}"
         change = REMEDIES[trial.arm].name.capitalize() if identity.is_remedy else change
         detail = "" if identity.is_remedy else identity.label
-        if own := known.get(identity):
+        if candidate := known.get(identity):
             found.append(
-                Gain(change, detail, own.gain, (own.low, own.high), own not in verdict.candidates)
+                Gain(
+                    change,
+                    detail,
+                    candidate.gain,
+                    (candidate.low, candidate.high),
+                    candidate not in verdict.candidates,
+                )
             )
         else:
-            gain = cell.mean - float(np.mean(baseline.aps[: len(cell.aps)]))
+            gain = condition.mean - float(np.mean(baseline.aps[: len(condition.aps)]))
             is_leader = identity == verdict.leader and verdict.gain is not None
             found.append(Gain(change, detail, verdict.gain or 0 if is_leader else gain, None, True))
     return found
@@ -96,19 +108,19 @@ def bands_table(run: Finished) -> Table:
     edges = [*np.unique(np.quantile(scores, np.arange(_BANDS) / _BANDS, method="lower")), np.inf]
     bands = np.array([(low <= scores) & (scores < high) for low, high in pairwise(edges)], np.int32)
 
-    saved, leader = run.cell(run.saved.identity), run.result.verdict.leader
+    saved, leader = run.condition(run.saved.identity), run.result.verdict.leader
     if saved.first.role == "baseline":
         shown = [("saved", saved)]
-        shown += [("best candidate", run.cell(leader))] if leader else []
+        shown += [("best candidate", run.condition(leader))] if leader else []
     else:
-        baselines = [c for c in winning_cells(run.result.trials) if c.first.role == "baseline"]
-        shown = [("saved", saved), *(("unfiltered", cell) for cell in baselines[:1])]
+        baselines = [c for c in winning_conditions(run.result.trials) if c.first.role == "baseline"]
+        shown = [("saved", saved), *(("unfiltered", condition) for condition in baselines[:1])]
     rows = [["frames", *map(str, bands.sum(axis=1))]]
-    for label, cell in shown:
-        matches = (run.stored.val_matches(run.records(trial)) for trial in cell.trials)
+    for label, condition in shown:
+        matches = (run.stored.val_matches(run.records(trial)) for trial in condition.trials)
         aps = np.mean([of_seed.ap(bands) for of_seed in matches], axis=0)
         figures = ("no boxes" if np.isnan(ap) else f"{ap:.2f}" for ap in aps)
-        rows.append([f"{label} ({_trained(cell.first.identity)})", *figures])
+        rows.append([f"{label} ({_trained(condition.first.identity)})", *figures])
     header = [
         f"{low:.1f} and up" if high == np.inf else f"{low:.1f} to {high:.1f}"
         for low, high in pairwise(edges)

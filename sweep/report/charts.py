@@ -18,7 +18,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 from detector.history import Curve
 from sweep.outputs.comparisons import Comparison
 from sweep.report.analysis import Gain
-from sweep.trials.results import distinct_cells
+from sweep.trials.results import distinct_conditions
 
 Given = ParamSpec("Given")
 # Each stands for the page's colour of that name, which follows dark mode.
@@ -105,10 +105,10 @@ def gain_chart(gains: Sequence[Gain]) -> tuple[Axes, str]:
 @_chart
 def ap_chart(comparison: Comparison, scale: Sequence[float]) -> tuple[Axes, str]:
     """`scale` holds every comparison's APs, so that all of these charts have one."""
-    axes, distinct = _axes(2.7), distinct_cells(comparison.cells)
-    arms = [cell.first for cell in distinct]
+    axes, distinct = _axes(2.7), distinct_conditions(comparison.conditions)
+    arms = [condition.first for condition in distinct]
     places = {arm.identity.in_any_recipe: n for n, arm in enumerate(arms)}
-    trials = [trial for cell in distinct for trial in cell.trials]
+    trials = [trial for condition in distinct for trial in condition.trials]
     first_seeds = [trial for trial in trials if not trial.fresh]
     is_screened = len(first_seeds) < len(trials)
     for shown, colour, face, shift, label in (
@@ -121,7 +121,7 @@ def ap_chart(comparison: Comparison, scale: Sequence[float]) -> tuple[Axes, str]
         ),
         ([trial for trial in trials if trial.fresh], _MAIN, _MAIN, 0, "fresh seed"),
         (
-            [t for cell in comparison.controls for t in cell.trials],
+            [t for condition in comparison.controls for t in condition.trials],
             _BAD,
             _BAD,
             0.15,
@@ -167,7 +167,7 @@ def score_histogram(
 ) -> tuple[Axes, str]:
     """Scores that span orders of magnitude get a log scale that still has room for 0."""
     axes = _axes(2.9)
-    thresholds = [c.first.bt for c in comparison.cells if c.first.role == "candidate"]
+    thresholds = [c.first.bt for c in comparison.conditions if c.first.role == "candidate"]
     is_log = min(scores) >= 0 and max(scores) > 10 * max(1, float(np.median(scores)) / 2)
     place: Callable[[float], float] = math.log1p if is_log else float
     places = np.clip([*map(place, scores)], -_LARGEST, _LARGEST)

@@ -1,6 +1,6 @@
 """Taking the frames out of a run's report, wherever it has copies."""
 
-from blur.support.console import say
+from blur.support.console import echo
 from blur.support.errors import InputError
 from sweep.folder import REPORT, RunFolder
 from sweep.folder.claims import copies_of
@@ -18,7 +18,7 @@ def remove_pictures_everywhere(folder: RunFolder) -> None:
         try:
             _rewrite(copy, pages)
         except (OSError, InputError) as error:
-            say(f"warning: the report in {copy.location} may still show frames: {error}")
+            echo(f"warning: the report in {copy.location} may still show frames: {error}")
 
 
 def _rewrite(store: Store, known: dict[str, str] | None = None) -> dict[str, str]:

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from blur.pages import claim_sheet, render, save_sheet
-from blur.support.console import say
+from blur.support.console import echo
 from detector.data.dataset import Dataset
 from detector.data.loading import split_table
 from detector.data.problems import Kind
-from sweep.choice.winner import winning_cells
+from sweep.choice.winner import winning_conditions
 from sweep.outputs import tables, text
 from sweep.outputs.comparisons import comparisons
 from sweep.outputs.finished import Finished
@@ -19,14 +19,14 @@ from sweep.report.mistakes import examples
 from sweep.report.pictures import PictureMaker
 from sweep.report.sheet import contact_sheets
 from sweep.scores import Scores
-from sweep.trials.results import distinct_cells
+from sweep.trials.results import distinct_conditions
 
 _MOST_CURVES = 40
 
 
 class Page(NamedTuple):
     html: str
-    troubles: list[str]
+    unreadable: list[str]
     """Each frame that it should show and cannot, with the cause."""
 
 
@@ -35,7 +35,7 @@ def render_report(run: Finished, *, pictures: bool) -> Page:
     assert result.advice
     compared, curves = comparisons(result), list(_curves(run))[:_MOST_CURVES]
     aps, gains = (
-        [ap for cell in winning_cells(result.trials) for ap in cell.aps],
+        [ap for condition in winning_conditions(result.trials) for ap in condition.aps],
         analysis.gains(run),
     )
     html = _render(
@@ -66,7 +66,7 @@ def render_report(run: Finished, *, pictures: bool) -> Page:
             if any(curve.loss for curve in curves)
         ],
     )
-    return Page(html, sorted(maker.troubles))
+    return Page(html, sorted(maker.unreadable))
 
 
 def write_sheet(path: Path, planned: Result, dataset: Dataset, scored: Sequence[Scores]) -> None:
@@ -74,7 +74,7 @@ def write_sheet(path: Path, planned: Result, dataset: Dataset, scored: Sequence[
     by_measure = {scores.measure: scores for scores in scored}
     sheets = list(contact_sheets(planned, dataset, by_measure, PictureMaker(dataset.root)))
     save_sheet(path, _render("sheet", planned, scored, name=dataset.root.name, sheets=sheets))
-    say(f"Wrote the contact sheet to {path}.")
+    echo(f"Wrote the contact sheet to {path}.")
 
 
 def _render(template: str, result: Result, scored: Iterable[Scores], **values: Any) -> str:
@@ -91,9 +91,15 @@ def _render(template: str, result: Result, scored: Iterable[Scores], **values: A
 
 def _curves(run: Finished) -> Iterator[charts.Curves]:
     """Those with the most seeds come first, since a chart has room for only a few arms."""
-    cells = (cell for cell in winning_cells(run.result.trials) if cell.first.role != "control")
-    for cell in distinct_cells(sorted(cells, key=lambda cell: -len(cell.trials))):
-        for trial in cell.trials:
+    conditions = (
+        condition
+        for condition in winning_conditions(run.result.trials)
+        if condition.first.role != "control"
+    )
+    for condition in distinct_conditions(
+        sorted(conditions, key=lambda condition: -len(condition.trials))
+    ):
+        for trial in condition.trials:
             records = run.records(trial)
             if history := records.history() if trial.val else records.stopped_history():
                 val_ap = history.val_curve(run.dataset_of(trial.arm), trial.val)

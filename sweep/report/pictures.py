@@ -33,14 +33,14 @@ class PictureMaker:
     """Makes pictures of a dataset's frames, and keeps the cause of each that it cannot."""
 
     def __init__(self, root: Path) -> None:
-        self._root, self.troubles = root, list[str]()
+        self._root, self.unreadable = root, list[str]()
 
     def pictures(self, frames: Sequence[Frame], size: int, *, crops: bool) -> list[Picture]:
         def one(frame: Frame) -> Picture:
             try:
                 pixels = decode(read_unchanged(self._root / frame.name, frame.digest)).pixels
             except UnreadableImage as error:
-                self.troubles.append(f"{self._root / frame.name}: {error}")
+                self.unreadable.append(f"{self._root / frame.name}: {error}")
                 return Picture(frame)
             crop = picture_uri(_crop(pixels, frame)) if crops else ""
             return Picture(frame, picture_uri(pixels, size), crop)

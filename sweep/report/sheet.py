@@ -55,7 +55,9 @@ def _bands(
     train = dataset.splits["train"]
     scored = (f._replace(score=scores.by_name[f.name]) for f in train if f.name in scores.by_name)
     frames = sorted(scored, key=lambda frame: frame.score)
-    candidates = (cell.first for cell in cut.cells if cell.first.role == "candidate")
+    candidates = (
+        condition.first for condition in cut.conditions if condition.first.role == "candidate"
+    )
     distinct = [same[0] for same in grouped(candidates, lambda t: t.train_images).values()]
     trials = spread_over(distinct, min(_MOST_BANDS, frames_in_all // 2) - 1)
     each, start = min(8, frames_in_all // (len(trials) + 1)), 0

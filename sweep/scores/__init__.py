@@ -11,7 +11,7 @@ from blur.measures import BRIGHTNESS, LAPLACIAN, MOTION, Measure
 from blur.support.errors import InputError
 from detector.data.dataset import Dataset, Frame
 from detector.data.inspection import measure_again
-from sweep.scores.own import Column, read_scores
+from sweep.scores.imported import Column, read_scores
 
 BOXES = "boxes"
 _BUILT_IN = (*get_args(Measure), BOXES)
@@ -24,13 +24,13 @@ class Scores(Struct, frozen=True):
     """Low scores are dropped. A frame with no score never is."""
     of_new_frames: Measure | None = None
     """The measure again, if it needs only pixels. Validation frames then have scores too."""
-    turned_round: str = ""
+    reversed_flag: str = ""
     """For a user's own scores, the `--measure` that drops the other end."""
 
     @property
     def is_of_blur(self) -> bool:
         """Whether higher is sharper."""
-        return self.measure in (LAPLACIAN, MOTION, BOXES) and not self.turned_round
+        return self.measure in (LAPLACIAN, MOTION, BOXES) and not self.reversed_flag
 
     def of(self, frames: Iterable[Frame]) -> list[float]:
         return [self.by_name[frame.name] for frame in frames if frame.name in self.by_name]
@@ -72,8 +72,8 @@ def _column(measure: str) -> Column | None:
 def _score(dataset: Dataset, measure: str, score_size: int | None) -> Scores:
     root, train, val = dataset.root, dataset.splits["train"], dataset.splits["val"]
     if column := _column(measure):
-        by_name, turned_round = read_scores(column, dataset)
-        return Scores(column.measure, by_name, None, turned_round)
+        by_name, reversed_flag = read_scores(column, dataset)
+        return Scores(column.measure, by_name, None, reversed_flag)
     if measure == LAPLACIAN:
         return Scores(measure, {frame.name: frame.score for frame in train + val}, LAPLACIAN)
     if measure == BOXES:
@@ -84,5 +84,8 @@ def _score(dataset: Dataset, measure: str, score_size: int | None) -> Scores:
             measure, {f.name: m.of(IN_REGIONS) for f, m in zip(frames, found, strict=True)}
         )
     found = measure_again(root, train + val, "Scoring", score_size=score_size, measures=[measure])
-    by_name = {frame.name: own.of(measure) for frame, own in zip(train + val, found, strict=True)}
+    by_name = {
+        frame.name: measurement.of(measure)
+        for frame, measurement in zip(train + val, found, strict=True)
+    }
     return Scores(measure, by_name, cast(Measure, measure))

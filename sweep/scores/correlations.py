@@ -13,7 +13,7 @@ from sweep.scores import Scores
 Correlations = dict[str, dict[str, float | None]]
 """By measure, and then by what it is held against. None where one side never varies."""
 # Blur itself differs between videos, so it takes more to blame the group.
-_TELLING = {"brightness": 0.4, "boxes": 0.4, "group": 0.8}
+_NOTABLE_CORRELATION = {"brightness": 0.4, "boxes": 0.4, "group": 0.8}
 _RISES_WITH_BLUR = -0.4
 WORDS = {
     "sharpness": "sharpness",
@@ -51,7 +51,11 @@ def confounders(correlations: Correlations) -> list[str]:
     if MOTION in correlations:
         return []
     found = correlations.get(LAPLACIAN, {})
-    return [WORDS[name] for name, value in found.items() if abs(value or 0) >= _TELLING[name]]
+    return [
+        WORDS[name]
+        for name, value in found.items()
+        if abs(value or 0) >= _NOTABLE_CORRELATION[name]
+    ]
 
 
 def rises_with_blur(correlations: Correlations, measure: str) -> bool:

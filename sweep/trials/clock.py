@@ -6,8 +6,8 @@ from collections.abc import Callable
 from sweep.trials.trainer import Estimate
 
 # From this share of the steps on, the sweep's own pace says more than the estimate.
-_TELLING_SHARE = 0.25
-_TELLING_SECONDS = 60
+_LEAST_SHARE_TO_LEARN_FROM = 0.25
+_LEAST_SECONDS_TO_LEARN_FROM = 60
 
 
 class Clock:
@@ -22,14 +22,14 @@ class Clock:
 
     def seconds_left(self) -> float | None:
         elapsed, share = time.monotonic() - self._began, self._share_done()
-        if self.estimate.seconds and share < _TELLING_SHARE:
+        if self.estimate.seconds and share < _LEAST_SHARE_TO_LEARN_FROM:
             return self.estimate.seconds * (1 - share)
         return elapsed * max(0, 1 - share) / share if share else None
 
     def learn(self) -> None:
         """If the sweep did just what was foreseen, its time corrects the remembered pace."""
         foreseen = self.estimate.seconds or 0
-        if foreseen > _TELLING_SECONDS and self._share_done() == 1:
+        if foreseen > _LEAST_SECONDS_TO_LEARN_FROM and self._share_done() == 1:
             self._correct((time.monotonic() - self._began) / foreseen)
 
     def _share_done(self) -> float:

@@ -10,7 +10,7 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, Task, TextColumn
 
-from blur.support.console import duration, printable, say
+from blur.support.console import duration, echo, printable
 from detector.history import History
 from sweep.trials.job import Executor, Job, Update
 
@@ -57,7 +57,7 @@ class TrialProgress(Progress):
             warnings = update.history.warnings if update.history else ()
             for note in sorted(set(warnings) - self._warned):
                 self._warned.add(note)
-                say(f"{job.name}: warning: {note}")
+                echo(f"{job.name}: warning: {note}")
             self._show_running(job, update.history, update.status)
             return
         # Only running trials have a bar, so that a long grid fits on the screen.
@@ -68,7 +68,7 @@ class TrialProgress(Progress):
             detail = f", {job.split} AP {update.metrics['ap']:.2f}"
         elif update.state == "stopped" and update.history:
             detail = f", as it trails at step {update.history.step:,}"
-        say(f"{job.name}: {update.state}{detail}")
+        echo(f"{job.name}: {update.state}{detail}")
 
     def tick(self) -> None:
         """Say so, once, when trials wait for anything but their turn."""
@@ -76,7 +76,7 @@ class TrialProgress(Progress):
         if is_held_up and time.monotonic() - self._changed_at > _SECONDS_BEFORE_WAITING_IS_TOLD:
             self._changed_at = math.inf
             source = "the autoscaler to add a node" if self._can_grow else "a node"
-            say(
+            echo(
                 f"Waiting for {source} with {self._request} free: {len(self._waiting)} to start."
                 + " If none comes, `ray status --verbose` says why." * self._can_grow
             )
@@ -90,7 +90,7 @@ class TrialProgress(Progress):
             status = "evaluating" if history else "reading images"
             self.update(bar.id, completed=history.step if history else 0, status=status)
             if job.split == "test" and self.disable:
-                say(f"{job.name}: started")
+                echo(f"{job.name}: started")
             return
         status, told_at = f"step {history.step:,} of {job.training.steps:,}", bar.fields["told_at"]
         self.update(bar.id, completed=history.step)
@@ -107,7 +107,7 @@ class TrialProgress(Progress):
         whole = f"about {duration(seconds)} left" if seconds else ""
         self.update(self._whole, status=whole, visible=bool(whole))
         if is_due and self.disable:
-            say(
+            echo(
                 f"{job.name}: {status}. The whole sweep: {whole}"
                 if whole
                 else f"{job.name}: {status}"

@@ -71,7 +71,7 @@ def trial_result(trial: Trial, **outcome: Any) -> TrialResult:
     )
 
 
-class Cell(NamedTuple):
+class Condition(NamedTuple):
     """One arm with one recipe, and all of its seeds."""
 
     trials: list[TrialResult]
@@ -103,16 +103,18 @@ class Cell(NamedTuple):
     def mean(self) -> float:
         return fmean(self.aps)
 
-    def is_control_of(self, other: "Cell") -> bool:
+    def is_control_of(self, other: "Condition") -> bool:
         return (
             self.first.arm == "control" and self.first.identity.controlled == other.first.identity
         )
 
 
-def distinct_cells(cells: Iterable[Cell]) -> list[Cell]:
+def distinct_conditions(conditions: Iterable[Condition]) -> list[Condition]:
     """Arms that share their trainings count once."""
-    return [same[0] for same in grouped(cells, lambda cell: cell.first.training).values()]
+    return [
+        same[0] for same in grouped(conditions, lambda condition: condition.first.training).values()
+    ]
 
 
-def cells_of(trials: Iterable[TrialResult]) -> list[Cell]:
-    return list(map(Cell, grouped(trials, lambda trial: trial.identity).values()))
+def conditions_of(trials: Iterable[TrialResult]) -> list[Condition]:
+    return list(map(Condition, grouped(trials, lambda trial: trial.identity).values()))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from blur.support.console import counted, say
+from blur.support.console import counted, echo
 from blur.support.errors import InputError, explain
 from blur.support.values import grouped
 from detector.data.dataset import Split
@@ -40,8 +40,8 @@ class Runner:
             for trial in sharing[key]:
                 self.on_update(trial, update)
 
-        is_race = early_stop and not any(trial.is_fresh for trial in trials)
-        ends = self._race(distinct(trials), tell) if is_race else {}
+        stops_early = early_stop and not any(trial.is_fresh for trial in trials)
+        ends = self._train_with_early_stopping(distinct(trials), tell) if stops_early else {}
         if self.trainer.may_be_broken and not self._has_worked(trials[0]):
             ends = self._finish(trials[:1], "val", tell)
             if (end := ends[trials[0].key]).state != "done":
@@ -70,7 +70,7 @@ class Runner:
         known = {trial.key: self._known_end(trial, split, stoppable) for trial in trials}
         ends = {key: end for key, end in known.items() if end}
         if ends and split == "val":
-            say(f"Kept from before: {len(ends)} of {counted(len(trials), 'training')}.")
+            echo(f"Kept from before: {len(ends)} of {counted(len(trials), 'training')}.")
             for key, end in ends.items():
                 tell(key, end)
         if left := [trial for trial in trials if trial.key not in ends]:
@@ -80,13 +80,15 @@ class Runner:
                 )
         return ends
 
-    def _race(self, trials: Sequence[Trial], tell: Tell) -> Endings:
+    def _train_with_early_stopping(self, trials: Sequence[Trial], tell: Tell) -> Endings:
         """Only the first seed races, so that each arm that counts has all of its seeds."""
-        racers = [t for t in trials if t.training.seed == 0 and t.arm.role != "control"]
-        candidates = [trial.key for trial in racers if trial.arm.role == "candidate"]
-        has_baseline = len(candidates) < len(racers)
-        ends = self._finish(racers, "val", tell, candidates if has_baseline else candidates[1:])
-        lost = {trial.identity for trial in racers if ends[trial.key].state == "stopped"}
+        stoppable_trials = [t for t in trials if t.training.seed == 0 and t.arm.role != "control"]
+        candidates = [trial.key for trial in stoppable_trials if trial.arm.role == "candidate"]
+        has_baseline = len(candidates) < len(stoppable_trials)
+        ends = self._finish(
+            stoppable_trials, "val", tell, candidates if has_baseline else candidates[1:]
+        )
+        lost = {trial.identity for trial in stoppable_trials if ends[trial.key].state == "stopped"}
         for trial in trials:
             if trial.key not in ends and trial.identity.controlled in lost:
                 ends[trial.key] = Update("stopped")

@@ -22,7 +22,7 @@ from sweep.scores import score_frames
 from sweep.trainers.faster_rcnn.recipes import Recipes, Variant
 from sweep.trainers.faster_rcnn.trainer import FasterRcnnTrainer
 from sweep.trials.job import Job, Resources
-from sweep.trials.results import cells_of, trial_result
+from sweep.trials.results import conditions_of, trial_result
 from tests.support.commands import TINY
 from tests.support.exports import check
 
@@ -84,7 +84,7 @@ def judged(ap_of, plan, ap_on_folds=None):
 
     trials = run_rounds(plan, lambda trials: list(map(train, trials)), matches_of)
     as_stored = from_json(to_json(judge(plan, trials, matches_of)), Verdict)
-    return choose_winner(cells_of(trials)).first, as_stored, trials
+    return choose_winner(conditions_of(trials)).first, as_stored, trials
 
 
 def make_jobs(data, storage, seeds, **changes):

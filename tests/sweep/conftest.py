@@ -7,7 +7,7 @@ import cv2
 import pytest
 
 from sweep.choice.verdict import Verdict
-from sweep.trials.results import cells_of
+from sweep.trials.results import conditions_of
 from tests.support.commands import run
 from tests.support.images import write
 
@@ -48,8 +48,10 @@ def proven(monkeypatch):
         found = {"finding": "helps", "settled": True, "gain": 5.0, "interval": (1.0, 9.0)}
         return Verdict(**leader, **found, frames=16, units=16)
 
-    monkeypatch.setattr("sweep.conclusion.choose_winner", lambda cells: cells[-1])
-    monkeypatch.setattr("sweep.conclusion.choose_saved", lambda trials, _: cells_of(trials)[-1])
+    monkeypatch.setattr("sweep.conclusion.choose_winner", lambda conditions: conditions[-1])
+    monkeypatch.setattr(
+        "sweep.conclusion.choose_saved", lambda trials, _: conditions_of(trials)[-1]
+    )
     monkeypatch.setattr("sweep.conclusion.judge", judge)
 
 

@@ -24,8 +24,10 @@ _FORMATS = (
 
 def what_it_is(root: Path, files: Sequence[str]) -> str | None:
     for suffix, sign, name, remedy in _FORMATS:
-        own = [file for file in files if file.lower().endswith(suffix) and (root / file).is_file()]
-        for file in own[:_FILES_LOOKED_AT]:
+        matching = [
+            file for file in files if file.lower().endswith(suffix) and (root / file).is_file()
+        ]
+        for file in matching[:_FILES_LOOKED_AT]:
             with (root / file).open("rb") as stream:
                 if re.search(sign, stream.read(_BYTES_LOOKED_AT), re.DOTALL):
                     return f"{file} is {name}, which is not read. {remedy}."

@@ -85,13 +85,15 @@ class SplitNames:
                 filter(None, (self._rivalled(parts[: n + 1]) for n in range(len(parts))))
             )
             # Held-out frames may lie inside `training_data`, but training frames not inside `val`.
-            found = sorted(rivalled, key="train".__eq__) or map(split_of_folder, reversed(parts))
+            found = sorted(rivalled, key=lambda split: split == "train") or map(
+                split_of_folder, reversed(parts)
+            )
             self._folders[folder] = next(filter(None, found), None) or self._other_val(parts)
         return self._folders[folder]
 
     def of_annotations(self, file: str) -> Split | None:
-        own = split_in_name(file) or self._rivalled(parts_of(file))
-        return own or self._other_val(_words(stem_of(file))[-1:]) or self.of_path(file)
+        by_file_name = split_in_name(file) or self._rivalled(parts_of(file))
+        return by_file_name or self._other_val(_words(stem_of(file))[-1:]) or self.of_path(file)
 
     def _other_val(self, names: list[str]) -> Split | None:
         return (

@@ -41,9 +41,13 @@ def _as_empty_frames(images: list[str], listing: Listing, finder: ImageFinder) -
     spoilt = {image for file in bad for image in finder.find_for(file)}
     entries = []
     for image in images:
-        own = splits.get(posixpath.dirname(image))
-        split = next(iter(own)) if own and len(own) == 1 else finder.splits.of_path(image)
-        is_frame = (own or not is_derived(image)) and not finder.is_second_copy(image)
+        folder_splits = splits.get(posixpath.dirname(image))
+        split = (
+            next(iter(folder_splits))
+            if folder_splits and len(folder_splits) == 1
+            else finder.splits.of_path(image)
+        )
+        is_frame = (folder_splits or not is_derived(image)) and not finder.is_second_copy(image)
         if is_frame and image not in spoilt and split in (None, *labelled):
             entries.append(Entry(image, "", [], split))
     return entries

@@ -70,33 +70,34 @@ def _read_boxes(
     root: Path, files: Sequence[str], labels: list[list[str]], config: YoloConfig, listing: Listing
 ) -> dict[str, list[Box]]:
     rows: dict[str, list[Row]] = {}
-    for file in dict.fromkeys(file for own in labels for file in own):
+    for file in dict.fromkeys(file for group in labels for file in group):
         try:
             rows[file] = list(map(parse_row, load_lines(root / file)))
         except ValueError as error:
             listing.report_bad_label(file, error)
-    by_length = grouped((row for own in rows.values() for row in own), len)
+    by_length = grouped((row for group in rows.values() for row in group), len)
     try:
         of_boxes = lengths_of_boxes(by_length, config.task)
     except ValueError as error:
         longest = max(rows, key=lambda file: max(map(len, rows[file]), default=0))
         raise DatasetError(root / longest, str(error)) from error
     _report_further_columns(rows, of_boxes if config.task != "pose" else set(), listing)
-    sixth = [(row[5], file) for file, own in rows.items() for row in own if len(row) == 6]
+    sixth = [(row[5], file) for file, group in rows.items() for row in group if len(row) == 6]
     if sixth and 1 < max(sixth)[0] <= 360 and config.task not in ("pose", "track"):
         listing.may_hold_angles = max(sixth)[1]
 
-    used = {int(row[0]) for own in by_length.values() for row in own}
+    used = {int(row[0]) for group in by_length.values() for row in group}
     names = config.names or read_names(root, files, config.names_file, used)
     names = names or {index: str(index) for index in used}
     listing.class_names = names
     for index in sorted(names):
         listing.category_ids.setdefault(names[index], index)
     boxes = {}
-    for file, own in rows.items():
+    for file, group in rows.items():
         try:
             boxes[file] = [
-                box_of(row, names[int(row[0])], begins_with_box=len(row) in of_boxes) for row in own
+                box_of(row, names[int(row[0])], begins_with_box=len(row) in of_boxes)
+                for row in group
             ]
         except KeyError as error:
             listing.report(Kind.bad_label, file, f"class {error} is not among the class names")
@@ -111,8 +112,8 @@ def _report_further_columns(
     """Once for each kind of line, but for a plain confidence."""
     examples = {
         len(row): file
-        for file, own in rows.items()
-        for row in own
+        for file, group in rows.items()
+        for row in group
         if len(row) in lengths and len(row) > 5 and not (len(row) == 6 and 0 <= row[5] <= 1)
     }
     for length, file in examples.items():

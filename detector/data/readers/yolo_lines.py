@@ -45,14 +45,17 @@ def lengths_of_boxes(rows: Mapping[int, Sequence[Row]], task: Task | None) -> se
     longer = [length for length in rows if length > 6]
     if task == "outlines" or len(longer) != 1:  # polygons come in many lengths
         return {5, 6}
-    own = rows[length := longer[0]]
+    long_rows = rows[length := longer[0]]
     is_tracked = length == 7 and any(
-        all(row[n] >= 1 and row[n].is_integer() for row in own) for n in (5, 6)
+        all(row[n] >= 1 and row[n].is_integer() for row in long_rows) for n in (5, 6)
     )
-    if is_tracked or ((length - 5) % 3 == 0 and all({*row[7::3]} <= {0, 1, 2} for row in own)):
+    if is_tracked or (
+        (length - 5) % 3 == 0 and all({*row[7::3]} <= {0, 1, 2} for row in long_rows)
+    ):
         return {5, 6, length}
-    if fmean(map(_is_parallelogram, own)) < _MOST and any(
-        (length - 5) % step == 0 and fmean(_holds_its_points(row, step) for row in own) >= _MOST
+    if fmean(map(_is_parallelogram, long_rows)) < _MOST and any(
+        (length - 5) % step == 0
+        and fmean(_holds_its_points(row, step) for row in long_rows) >= _MOST
         for step in (2, 3)
     ):
         raise ValueError(

@@ -75,12 +75,16 @@ def _foreign_folders(
     """Those of a model's predictions, or of old labels, where the frames have nearer ones."""
     homes, far = defaultdict(set), set()
     for file, image in image_of.items():
-        folder, own = posixpath.dirname(file), posixpath.dirname(image)
+        folder, image_folder = posixpath.dirname(file), posixpath.dirname(image)
         if finder.are_in_one_place(file, image):
-            homes[own].add(f"{folder}/")
+            homes[image_folder].add(f"{folder}/")
         else:
-            far.add((folder, own))
-    foreign = {f for f, own in far if homes[own] and not f"{f}/".startswith(tuple(homes[own]))}
+            far.add((folder, image_folder))
+    foreign = {
+        f
+        for f, image_folder in far
+        if homes[image_folder] and not f"{f}/".startswith(tuple(homes[image_folder]))
+    }
     if not all(map(is_derived, image_of)):
         # Faces may wear masks: labels are sound where their frames' folder has such a name too.
         named_alike = (file for file, image in image_of.items() if is_derived(image))

@@ -35,13 +35,15 @@ def write_originals(dataset: Dataset, folder: Path, originals: Originals) -> Non
         for frame in frames:
             if entry := originals.entry_of(split, frame):
                 source = sources[originals.file_of(entry)]
-                image, own = source.images[id_text(entry.id)], source.of_image(entry.id)
-                records.append((image | {"file_name": frame.name}, own))
+                image, of_image = source.images[id_text(entry.id)], source.of_image(entry.id)
+                records.append((image | {"file_name": frame.name}, of_image))
                 rest = source.document
             else:
                 records.append((_unlabelled(frame), []))
         _number_if_clashing([image for image, _ in records])
-        annotations = [a | {"image_id": image["id"]} for image, own in records for a in own]
+        annotations = [
+            a | {"image_id": image["id"]} for image, of_image in records for a in of_image
+        ]
         _number_if_clashing([annotation for annotation in annotations if "id" in annotation])
         lists = {"images": [image for image, _ in records], "annotations": annotations}
         _write(folder, split, rest | lists | {"categories": categories})
@@ -67,10 +69,10 @@ class _Source:
         self._by_image = grouped(annotations, lambda record: id_text(record["image_id"]))
 
     def of_image(self, image_id: object) -> list[Record]:
-        own = self._by_image.get(id_text(image_id), [])
+        of_image = self._by_image.get(id_text(image_id), [])
         if not self.new_ids:
-            return own
-        moved = (r | {"category_id": self.new_ids[id_text(r["category_id"])]} for r in own)
+            return of_image
+        moved = (r | {"category_id": self.new_ids[id_text(r["category_id"])]} for r in of_image)
         return [record for record in moved if record["category_id"] is not None]
 
 

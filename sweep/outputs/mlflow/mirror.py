@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 
-from blur.support.console import say
+from blur.support.console import echo
 from detector.history import Curve
 from sweep.outputs.mlflow.database import FOLDER_TAG
 from sweep.outputs.mlflow.store import TrackingStore
@@ -47,7 +47,7 @@ class Mirror:
         self._logged: dict[str, Wanted] = {}
         self._client: MlflowClient | None = None
         self._lock, self._closed = Lock(), Event()
-        Thread(target=self._keep_up, name="mlflow", daemon=True).start()
+        Thread(target=self._retry_in_background, name="mlflow", daemon=True).start()
 
     def flush(self) -> bool:
         with self._lock:
@@ -62,7 +62,7 @@ class Mirror:
             except Exception as error:  # whatever MLflow does, training goes on
                 was_well, self.trouble = not self.trouble, self._explain(error)
                 if was_well:
-                    say(f"warning: MLflow at {self._store} failed: {self.trouble}. Will retry.")
+                    echo(f"warning: MLflow at {self._store} failed: {self.trouble}. Will retry.")
             return not self.trouble
 
     def close(self, status: Status) -> None:
@@ -73,7 +73,7 @@ class Mirror:
             (last := Thread(target=self.flush, daemon=True)).start()
             last.join(_SECONDS_TO_CLOSE_RUNS)
 
-    def _keep_up(self) -> None:
+    def _retry_in_background(self) -> None:
         self.flush()
         while not self._closed.wait(_SECONDS_BETWEEN_ATTEMPTS):
             self.flush()

@@ -10,7 +10,7 @@ from urllib.request import url2pathname
 from mlflow import MlflowClient
 from msgspec import structs
 
-from blur.support.console import say
+from blur.support.console import echo
 from blur.support.files import fingerprint
 from detector.data.dataset import count_boxes
 from detector.metrics.coco import Metrics
@@ -106,7 +106,7 @@ class Tracker:
         self._mirror.wanted[self._parent] = parent
         database = self._store.database
         if self._mirror.trouble or not self._mirror.flush():
-            say(
+            echo(
                 f"warning: MLflow at {self._store} is not up to date: {self._mirror.trouble}. "
                 "Once it works, the same command fills it in without training again."
             )

@@ -23,8 +23,8 @@ from sweep.trials.job import Job, Report, Update
 from sweep.trials.node_files import NodeFiles
 from sweep.trials.trained import Trained
 
-_OWN = "command"
-OUT, LOG = f"{_OWN}/out", f"{_OWN}/log.txt"
+_KEPT = "command"
+OUT, LOG = f"{_KEPT}/out", f"{_KEPT}/log.txt"
 
 
 class _Detections(Trained):
@@ -39,8 +39,8 @@ class _Detections(Trained):
 def trained(job: Job, files: NodeFiles, report: Report) -> Iterator[Trained]:
     records = job.records_in(job.storage)
     if not records.is_trained():
-        with _scratch() as scratch, records.local_folder(_OWN, scratch / _OWN) as own:
-            found, history = _run(job, files, report, records, scratch, own)
+        with _scratch() as scratch, records.local_folder(_KEPT, scratch / _KEPT) as kept:
+            found, history = _run(job, files, report, records, scratch, kept)
         records.save_training(to_json(found), history)
     report(Update("running", records.history()))
     yield _Detections(job, from_json(records.output(), Found))
@@ -53,7 +53,7 @@ def _scratch() -> Iterator[Path]:
 
 
 def _run(
-    job: Job, files: NodeFiles, report: Report, records: Records, scratch: Path, own: Path
+    job: Job, files: NodeFiles, report: Report, records: Records, scratch: Path, kept: Path
 ) -> tuple[Found, History]:
     training, host, began = job.training, socket.gethostname(), time.monotonic()
     assert isinstance(training, CommandTraining)
@@ -65,7 +65,7 @@ def _run(
         status = f"running on {host} for {duration(time.monotonic() - began)}"
         report(Update("running", History(host=host), status=status))
 
-    out, log = own.parent / OUT, own.parent / LOG
+    out, log = kept.parent / OUT, kept.parent / LOG
     out.mkdir(parents=True, exist_ok=True)
     lay_out_data(scratch / "data", training.frames, training.category_ids, path_of)
     lay_out_frames(scratch / "frames", training.scored, path_of)

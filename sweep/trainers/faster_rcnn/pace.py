@@ -14,7 +14,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from blur.images import Pixels
-from blur.support.console import say
+from blur.support.console import echo
 from blur.support.files import cache_folder, fingerprint, write_bytes
 from blur.support.parallel import map_ahead
 from blur.support.stored import Damaged, from_json, reading, to_json
@@ -89,7 +89,7 @@ class Paces:
         )
 
     def _measure(self, training: Training) -> Pace | None:
-        say("Timing a few training steps, once for this machine and model.")
+        echo("Timing a few training steps, once for this machine and model.")
         root, files = self._dataset.root, NodeFiles()
         load = ResizedImages(lambda f: files.read(str(root / f.name), f.digest), training.recipe)
         pixels = {frame.digest: load(frame) for frame in self._frames}

@@ -13,12 +13,12 @@ from safetensors.torch import save
 from blur.images import Pixels
 from blur.support.disk_cache import ArrayCache
 from blur.support.errors import InputError, WorkError, is_disk_full
-from blur.support.parallel import Aside
+from blur.support.parallel import BackgroundWorker
 from detector.data.dataset import Frame, Frames
 from detector.detection import CocoResult
 from detector.metrics.coco import evaluate
 from detector.metrics.matches import Matches
-from detector.model.devices import gpu_trouble, is_out_of_memory
+from detector.model.devices import gpu_error, is_out_of_memory
 from detector.model.inference import detect_frames
 from detector.model.network import Network
 from detector.serve.detector import load_network
@@ -40,7 +40,7 @@ def trained(job: Job, files: NodeFiles, report: Report) -> Iterator[Trained]:
     torch.set_num_threads(job.resources.cpus)
     cv2.setNumThreads(1)  # images are decoded side by side instead
     try:
-        with Aside() as writer:
+        with BackgroundWorker() as writer:
             (model := _Model(job, files, report, writer)).finish_training()
             yield model
     except Exception as error:
@@ -55,7 +55,9 @@ def trained(job: Job, files: NodeFiles, report: Report) -> Iterator[Trained]:
 
 
 class _Model(Trained):
-    def __init__(self, job: Job, files: NodeFiles, report: Report, writer: Aside) -> None:
+    def __init__(
+        self, job: Job, files: NodeFiles, report: Report, writer: BackgroundWorker
+    ) -> None:
         self._job, self._files, self._report, self._writer = job, files, report, writer
         self._training, self._records = as_rcnn(job.training), job.records_in(job.storage)
         self._device = torch.device("cuda" if job.resources.gpus else "cpu")
@@ -85,7 +87,7 @@ class _Model(Trained):
         """
         network = self._load(getattr(torch, self._training.number_type or "float32"))
         if self._caches_frozen_stages:
-            network.recall = FrozenStages(network, self._training.recipe, self._frozen_cache)
+            network.cached_stages = FrozenStages(network, self._training.recipe, self._frozen_cache)
         count = len(frames)
 
         def load(frame: Frame) -> Pixels:
@@ -102,7 +104,7 @@ class _Model(Trained):
         try:
             write()
         except OSError as error:
-            if not (is_disk_full(error) and self._images.cache.give_back_room()):
+            if not (is_disk_full(error) and self._images.cache.shrink()):
                 raise
             self.save(write)
 
@@ -136,7 +138,7 @@ class _Model(Trained):
 
     def _check_gpu(self) -> None:
         host = socket.gethostname()
-        if self._device.type == "cuda" and (trouble := gpu_trouble()):
+        if self._device.type == "cuda" and (trouble := gpu_error()):
             raise InputError(
                 f"Ray gave this trial a GPU, but torch on {host} cannot use it ({trouble}). "
                 "Install a torch that suits its driver and card, or use --gpus-per-trial 0."

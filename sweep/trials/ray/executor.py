@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 
-from blur.support.console import counted, say
+from blur.support.console import counted, echo
 from blur.support.errors import InputError
 from blur.support.parallel import usable_cores
 from sweep.options import Compute
@@ -22,10 +22,10 @@ _GPU_DEVICES = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
 class RayExecutor(ExitStack):
     def __init__(self, compute: Compute, *, is_dry_run: bool = False) -> None:
         super().__init__()
-        self._compute, self._is_dry_run, self._is_introduced = compute, is_dry_run, False
+        self._compute, self._is_dry_run, self._is_described = compute, is_dry_run, False
         self.address = compute.address or os.environ.get("RAY_ADDRESS") or None
         if self.address and self.address != "local" and is_dry_run:
-            say("A dry run joins no cluster, so its preset and its time are this machine's.")
+            echo("A dry run joins no cluster, so its preset and its time are this machine's.")
         if self.address == "local" or is_dry_run:  # Ray's own word for no cluster
             self.address = None
 
@@ -71,8 +71,8 @@ class RayExecutor(ExitStack):
         from sweep.trials.ray.nodes import serve_files
 
         self._start()
-        if not self._is_introduced:
-            self._introduce()
+        if not self._is_described:
+            self._describe_cluster()
         run_grid(
             jobs,
             serve_files(jobs) if self.address else NodeFiles(),
@@ -83,15 +83,15 @@ class RayExecutor(ExitStack):
             cpus=self._cpus_to_reserve(jobs),
         )
 
-    def _introduce(self) -> None:
+    def _describe_cluster(self) -> None:
         live = [node for node in self._nodes if node.is_up]
         cpus, gpus = sum(node.cpus for node in live), sum(node.gpus for node in live)
         growth = ", and can add more" if self.can_grow else ""
-        say(
+        echo(
             f"Ray has {counted(len(live), 'node')} with {cpus:g} CPU and {gpus:g} GPU{growth}. "
             f"Each trial gets {self.resources}."
         )
-        self._is_introduced = True
+        self._is_described = True
 
     @property
     def _shares_cores(self) -> bool:
@@ -108,7 +108,7 @@ class RayExecutor(ExitStack):
         room = free_memory() // max(job.memory or 0 for job in jobs)
         at_once = trials_at_once(len(jobs), cores=cores, room=room)
         if at_once > cores:
-            say(f"So that no core idles at the end, {at_once} trials share {cores} cores.")
+            echo(f"So that no core idles at the end, {at_once} trials share {cores} cores.")
         return math.floor(1000 * cores / at_once) / 1000
 
     def _start(self) -> None:

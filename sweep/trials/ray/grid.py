@@ -18,7 +18,7 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import ASHAScheduler
 
 from blur.support.memory import keep_freed_memory
-from blur.support.parallel import Aside
+from blur.support.parallel import BackgroundWorker
 from detector.history import NINTHS
 from sweep.trials.job import Job, Update
 from sweep.trials.node_files import NodeFiles
@@ -77,7 +77,7 @@ def _run_one(
         if "val_ap" in metrics:  # and may end the trial here
             sender.wait()
 
-    with Aside() as sender:
+    with BackgroundWorker() as sender:
         work(job, files, report)
         sender.wait()
 

@@ -12,7 +12,7 @@ import yaml
 from ray._private.state import state as cluster_state
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from blur.support.console import say
+from blur.support.console import echo
 from sweep.trials.job import Job
 from sweep.trials.node_files import NodeFiles
 from sweep.trials.resources import Node
@@ -28,7 +28,7 @@ def find_nodes(*, needs_gpu: bool) -> list[Node]:
     expected = 1 + len(config.get("provider", {}).get("worker_ips", ()))
     deadline = time.monotonic() + _SECONDS_TO_WAIT_FOR_WORKERS
     if _should_wait(expected, needs_gpu):
-        say(f"Waiting for the cluster's {expected} nodes to join.")
+        echo(f"Waiting for the cluster's {expected} nodes to join.")
     while _should_wait(expected, needs_gpu) and time.monotonic() < deadline:
         time.sleep(1)
     return _live_nodes() + (planned_nodes(config) or _reported_nodes())

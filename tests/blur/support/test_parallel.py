@@ -3,7 +3,7 @@ import sys
 import weakref
 from contextlib import suppress
 
-from blur.support.parallel import Aside
+from blur.support.parallel import BackgroundWorker
 
 
 class Model:
@@ -16,7 +16,7 @@ def test_a_stopped_trial_leaves_nothing_for_the_collector():
 
     def trial():
         references.append(weakref.ref(model := Model()))
-        with Aside() as sender:
+        with BackgroundWorker() as sender:
             sender.start(sys.exit, 0)
             sender.wait()
         return model

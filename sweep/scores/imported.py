@@ -50,13 +50,13 @@ class Column(NamedTuple):
         return self.path.stem + suffix
 
 
-class OwnScores(NamedTuple):
+class ImportedScores(NamedTuple):
     by_name: dict[str, float]
-    turned_round: str
+    reversed_flag: str
     """The `--measure` that drops the other end."""
 
 
-def read_scores(column: Column, dataset: Dataset) -> OwnScores:
+def read_scores(column: Column, dataset: Dataset) -> ImportedScores:
     """One for each training frame. Rows about other files are passed over."""
     faults: list[str] = []
     heading, rows, delimiter = _read_rows(column)
@@ -75,7 +75,7 @@ def read_scores(column: Column, dataset: Dataset) -> OwnScores:
                 faults.append(f"{frame.name} has {len(several)} rows")
     if faults:
         raise InputError(f"{column.path} must give each training frame one score.{listed(faults)}")
-    return OwnScores(scores, f"{column.path}:{'' if column.is_reversed else '-'}{heading}")
+    return ImportedScores(scores, f"{column.path}:{'' if column.is_reversed else '-'}{heading}")
 
 
 def _read_rows(column: Column) -> tuple[str, list[Row], str]:

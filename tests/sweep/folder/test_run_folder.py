@@ -19,7 +19,7 @@ from sweep.folder.store import Store
 from sweep.pipeline import TrialsFailed
 from sweep.report.__main__ import main as report
 from sweep.run import main as run
-from sweep.trials.results import cells_of
+from sweep.trials.results import conditions_of
 from tests.support.commands import tiny_flags, tiny_recipe
 from tests.support.executor import InProcess, sweep_here
 from tests.support.exports import check, kinds, write_yolo
@@ -125,7 +125,7 @@ def test_a_verdict_that_changes_is_kept_though_the_trials_are_the_same(swept, tm
 
 def test_where_the_verdict_goes_against_the_winner_both_models_are_at_hand(sweep, monkeypatch):
     monkeypatch.setattr("sweep.conclusion.choose_winner", lambda cells: cells[1])
-    monkeypatch.setattr("sweep.conclusion.choose_saved", lambda trials, _: cells_of(trials)[0])
+    monkeypatch.setattr("sweep.conclusion.choose_saved", lambda trials, _: conditions_of(trials)[0])
     result = sweep()
     best, saved = result["best"], result["saved"]
     assert (best["bt"], saved["bt"], saved["train_images"]) == (20, 0, 48)

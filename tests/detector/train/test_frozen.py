@@ -38,7 +38,7 @@ def test_what_is_recalled_is_what_these_weights_give(trainable, finest):
         network = Trainer(recipe, classes=2, seed=seed, weights=None, device=CPU).network
         batch = collate(random_samples(sizes, boxes=[1] * len(sizes)))
         plain = network.features(batch)
-        network.recall = FrozenStages(network, recipe, ArrayCache())
+        network.cached_stages = FrozenStages(network, recipe, ArrayCache())
         for _ in ("computed", "recalled"):
             torch.testing.assert_close(network.features(batch), plain, atol=1e-4, rtol=1e-4)
 
@@ -75,6 +75,6 @@ def test_frames_come_first_where_room_is_short(scenes, monkeypatch):
 def test_another_kind_of_cpu_has_its_own_entries(monkeypatch):
     recipe = PRESETS["quick"]
     network = Network(build_model(recipe, 1), recipe, torch.float32)
-    ours = FrozenStages(network, recipe, None)._maker
+    ours = FrozenStages(network, recipe, None)._fingerprint
     monkeypatch.setattr("detector.train.frozen.cpu_kind", lambda: "another")
-    assert FrozenStages(network, recipe, None)._maker != ours
+    assert FrozenStages(network, recipe, None)._fingerprint != ours

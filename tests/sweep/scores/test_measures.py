@@ -13,14 +13,14 @@ from blur.support.errors import InputError
 from blursweep import Detector, score_images, survey_frames
 from sweep.export import main as export
 from sweep.outputs.comparisons import Comparison
-from sweep.outputs.text import lopsided_cuts
+from sweep.outputs.text import unbalanced_cut_warnings
 from sweep.plan.grid import parse_grid
 from sweep.report.__main__ import main as report
 from sweep.report.charts import score_histogram
 from sweep.run import main as run
 from sweep.scores import Scores, score_frames
 from sweep.scores.correlations import confounders, correlate
-from sweep.scores.own import Column, read_scores
+from sweep.scores.imported import Column, read_scores
 from tests.support.commands import tiny_recipe
 from tests.support.executor import dry_run, sweep_here
 from tests.support.exports import check
@@ -114,7 +114,7 @@ def test_the_plan_warns_of_a_cut_that_removes_most_of_a_video_or_a_class():
         for f in dataset.splits["train"]
     )
     plan = plan_for(replace(dataset, splits=dataset.splits | {"train": train}), "0,2,4,15,30")
-    of_class, of_video = lopsided_cuts(plan)
+    of_class, of_video = unbalanced_cut_warnings(plan)
     assert "BT=4 removes 80% of the tea boxes" in of_class
     assert "BT=15 removes 75% of the video that begins with a." in of_video
 
