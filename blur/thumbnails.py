@@ -12,7 +12,7 @@ from blur.images import Pixels
 SIDE, DETAILED_SIDE = 24, 96
 # How far a camera may have turned between neighbours, in pixels of a thumbnail.
 _SHIFT = 4
-# A copy's pixel may be off by some levels, a multiple of the mean misfit, and a share of an edge.
+# A copy's pixel may be off by some levels, a multiple of the mean residual, and a share of an edge.
 _LEAST_NOISE, _MEAN_RESIDUALS, _EDGE_SHIFT = 1.5, 6, 0.2
 _MOST_NOISE = 15
 # Where clipping sets in, of 255.

@@ -12,7 +12,7 @@ from detector.data.dataset import Frame
 from detector.data.readers.names import natural_order, own_folders
 
 _SIMILARITY_LEVELS = (0.7, 0.75, 0.8, 0.85, 0.9, 0.93, 0.96, 0.98, 0.99)
-# Unrelated photos practically never reach this likeness.
+# Unrelated photos practically never reach this similarity.
 _CERTAIN_SIMILARITY = 0.78
 # From this share of look-alike neighbours on, the frames are footage.
 _FOOTAGE = 0.1

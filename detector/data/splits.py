@@ -119,7 +119,7 @@ def _cover_classes(units: Sequence[_Unit], shares: dict[Split, float]) -> dict[i
         return not is_footage or len(unit.frames) / 2 < room[split, unit.stratum]
 
     rarest_first = sorted(members, key=lambda name: (name is not _ANY_BOX, free[name], name or ""))
-    # Some box in every split comes first, then every class in training, then the rest.
+    # In order of priority: a box in every split, every class in training, and then the rest.
     turns = (rarest_first[:1], splits), (rarest_first, splits[:1]), (rarest_first, splits[1:])
     for name, split in (pair for turn in turns for pair in product(*turn)):
         if split not in needs[name]:

@@ -1,4 +1,4 @@
-"""Which frames come from one video or burst: by the labels, by their times, names and thumbnails."""
+"""Which frames come from one video or burst: by the labels, or by times, names and thumbnails."""
 
 import posixpath
 import re

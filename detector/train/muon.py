@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 _MOMENTUM = 0.9
-# Each round of this quintic draws all singular values towards 1.
+# Each Newton-Schulz step with this quintic moves all singular values towards 1.
 _ROUNDS, _QUINTIC = 4, (3.4445, -4.775, 2.0315)
 # An update's root mean square, as a share of the learning rate.
 _UPDATE_SIZE = 0.6

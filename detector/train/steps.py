@@ -29,7 +29,7 @@ Check = tuple[Sequence[Tensor], slice, float]
 
 
 def plain_step(network: Network, losses: Callable[[Batch, Tensor], Tensor] | None = None) -> Step:
-    """From a batch, its sampling priorities and the optimiser's factors, to the loss and the gradients."""
+    """From a batch, its priorities and the optimiser's factors, to the loss and gradients."""
     trained = [parameter for parameter in network.model.parameters() if parameter.requires_grad]
 
     def step(inputs: Sequence[Tensor]) -> list[Tensor]:

@@ -15,7 +15,7 @@ _WORTHWHILE_NARROWING = 0.75
 
 
 class Intervals:
-    """All rest on one estimate of a training's own luck, and on the same frames as the leader's."""
+    """All rest on one estimate of the variance between trainings, and on the leader's frames."""
 
     def __init__(
         self, gains: Gains, conditions: Sequence[Condition], baseline: Condition, leader: Condition
@@ -105,5 +105,5 @@ class Intervals:
 
 
 def _seed_tail(fresh_seeds: int) -> float:
-    """The chance of a miss that a look after so many may spend, so that all looks stay safe."""
+    """The share of alpha that is spent at this many seeds, so that repeated testing is safe."""
     return TAIL if fresh_seeds == FOLDS else _LATER_TAIL * min(1, 2 * FOLDS / fresh_seeds)

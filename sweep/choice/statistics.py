@@ -111,7 +111,7 @@ def selection_allowance(variance: float, degrees: float, best_of: int, recipes: 
 def dunnett_bound(comparisons: int, degrees: float, tail: float) -> float:
     """What the largest of several t statistics against one baseline exceeds with chance `tail`."""
     baseline, weights = np.polynomial.hermite_e.hermegauss(24)
-    # Squaring crowds the grid where the estimated spread is small, which is where the tail lies.
+    # Squaring puts more grid points at small estimated variances, which make up the tail.
     even = (np.arange(200) + 0.5) / 200
     spread = np.sqrt(chdtri(degrees, 1 - even**2) / degrees)[:, None]
 

@@ -146,7 +146,7 @@ class Records:
         data, step = to_json(checkpoint.history) + checkpoint.snapshot, checkpoint.history.step
         name = f"{step:09}{_checksum_suffix(data)}"
         earlier = [other for other in self._checkpoints.names() if other < f"{step:09}"]
-        # No need to wait for the disk: the checksum tells, and the one before is kept.
+        # No fsync is needed: a checksum shows damage, and the checkpoint before is kept.
         self._checkpoints.write(name, data, durable=False)
         for old in set(self._checkpoints.names()) - {*[*earlier, name][-_CHECKPOINTS_KEPT:]}:
             self._checkpoints.delete(old)

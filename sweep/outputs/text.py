@@ -186,7 +186,7 @@ def verdict_notes(result: Result) -> Iterator[str]:
         has_folds = verdict.folds and not verdict.folds.overruled
         frames = f"{verdict.frames:,} {'held-out' if has_folds else 'validation'} frames"
         units = "" if verdict.resampled == "frames" else f", in {verdict.units:,} scenes or groups"
-        yield f"The interval allows for the luck of the seeds and of the {frames}{units}."
+        yield f"The interval allows for chance in the seeds and in the {frames}{units}."
     if (folds := verdict.folds) and folds.on_validation is not None:
         yield (
             f"The gain is {folds.on_validation:+.2f} on validation, and {folds.on_folds:+.2f} on "

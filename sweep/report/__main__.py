@@ -35,8 +35,8 @@ def _write(options: Options) -> None:
     page = render_report(run, pictures=pictures)
     if page.unreadable:
         raise InputError(
-            f"{page.unreadable[0]}. The report is left as it was. If the dataset has moved, give its "
-            "folder with --images DIR, or do without frames with --no-pictures."
+            f"{page.unreadable[0]}. The report is left as it was. If the dataset has moved, give "
+            "its folder with --images DIR, or do without frames with --no-pictures."
         )
     run.folder.save_report(page.html, pictures=pictures)
     if options.no_pictures:

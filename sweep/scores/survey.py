@@ -13,7 +13,7 @@ from detector.data.dataset import Dataset, Frame
 from sweep.scores import Scores
 
 _SAMPLE, _SIZE_STEP = 32, 32
-# Of the blurry frames, the share that is still so at a size: below one it hides, from one it shows.
+# Shares of the blurry frames that stay blurry at a size which hides, or which shows, the blur.
 _HIDES, _SHOWS = 0.5, 0.9
 
 

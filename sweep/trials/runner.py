@@ -111,7 +111,7 @@ class Runner:
         return None
 
     def _run(self, jobs: list[Job], tell: Tell, stoppable: Collection[str]) -> Endings:
-        # Whatever the executor says, a job has failed until it is heard to have ended otherwise.
+        # A job counts as failed unless it reports another ending.
         ends = {job.key: Update("failed", cause="It ended with no result.") for job in jobs}
         refusals: list[str] = []
 
@@ -121,7 +121,7 @@ class Runner:
                 return
             if update.state in ("done", "stopped", "failed"):
                 ends[job.key] = update
-                # While the driver copies, no trial is heard. A failure is met again below.
+                # Copying here would hold up other trials' updates. If it fails, it is retried below.
                 collector.submit(self._collect, job, update)
             if update.history:
                 self.clock.note(job.key, update.history.step)

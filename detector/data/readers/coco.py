@@ -38,7 +38,7 @@ def read_coco(root: Path, files: Sequence[str], finder: ImageFinder) -> Listing 
             listing.report(Kind.unused_file, file, "its name gives no split, and others do")
             continue
         if split is None and read and splits[read[0]]:
-            split = "train"  # all that the others leave
+            split = "train"  # it holds all that no other split names
         try:
             _add(listing, document, file, split, finder)
         except (KeyError, TypeError, ValueError, AttributeError) as error:

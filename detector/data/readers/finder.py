@@ -27,7 +27,7 @@ from detector.data.readers.names import (
 Key = tuple[str, ...]
 """A file's plain folders, and its name without the suffix."""
 _MASK_FOLDERS = ("SegmentationClass/", "SegmentationObject/")
-# More than these are as ambiguous, and listing them for each name would take quadratic time.
+# More matches add nothing to an ambiguity, and listing them all would take quadratic time.
 _MOST_FOUND = 16
 
 

@@ -72,7 +72,7 @@ class SplitNames:
             for depth in range(len(parts)):
                 if reading := _reading(parts[: depth + 1]):
                     self._rivals[reading[1]].add(reading[0])
-        # `eval` itself holds the word, but has no rival by it.
+        # `eval` contains `val`, but does not count as naming that split.
         sure = [splits for key, splits in self._rivals.items() if len(splits) > 1 or not key[-1]]
         has_train = any("train" in splits for splits in self._rivals.values())
         self._lacks_val = has_train and not any("val" in splits for splits in sure)

@@ -86,7 +86,7 @@ def _foreign_folders(
         if homes[image_folder] and not f"{f}/".startswith(tuple(homes[image_folder]))
     }
     if not all(map(is_derived, image_of)):
-        # Faces may wear masks: labels are sound where their frames' folder has such a name too.
+        # A word such as `masks` may name the subject. It does if the frames' folder has it too.
         named_alike = (file for file, image in image_of.items() if is_derived(image))
         sound = {posixpath.dirname(file) for file in named_alike if not _PREDICTED.search(file)}
         foreign |= set(map(posixpath.dirname, filter(is_derived, texts))) - sound

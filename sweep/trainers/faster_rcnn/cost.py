@@ -54,7 +54,7 @@ def estimate_cost(
             seen = training.steps * training.recipe.batch_size
             whole = seen * pace.train_image + checked * pace.detect_image
             whole += _CHECKPOINTS * pace.checkpoint
-            if training.repeats_frozen_work:  # the trainings share each first sight
+            if training.repeats_frozen_work:  # a frame is run in full only once, for all trainings
                 firsts = min(seen + checked, (2 * len(training.frames) + val) / trainings)
                 whole -= (seen + checked - firsts) * pace.frozen_image
             times.append(pace.build + whole * left / training.steps + val * pace.detect_image)

@@ -58,4 +58,4 @@ if __name__ == "__main__":
             with suppress(psutil.NoSuchProcess):
                 process.kill()  # left to themselves, Ray's agents linger for a minute
         psutil.wait_procs(family, timeout=1)  # or they would write into the folder as it goes
-    os._exit(0)  # Ray's own farewell would wait for the dead
+    os._exit(0)  # Ray's exit handlers would wait for processes that are gone
