@@ -121,7 +121,7 @@ class Runner:
                 return
             if update.state in ("done", "stopped", "failed"):
                 ends[job.key] = update
-                # Copying here would hold up other trials' updates. If it fails, it is retried below.
+                # Copying here would hold up other trials' updates. A failure is retried below.
                 collector.submit(self._collect, job, update)
             if update.history:
                 self.clock.note(job.key, update.history.step)

@@ -36,7 +36,7 @@ def frames_from(lowest):
 
 
 @pytest.mark.parametrize(
-    ("gain", "luck", "action", "bt", "headline"),
+    ("gain", "training_variance", "action", "bt", "headline"),
     [
         (20, 1, "drop", 5, "Drop the blurriest 4 of 300 training frames: those with a blur score"),
         (0, 4, "keep_all", 0, "This sweep could not tell whether dropping helps,"),
