@@ -11,13 +11,9 @@ from sweep.options import RecipeFlags, Sweep
 from tests.support.plans import dataset_scoring, judged, plan_for
 
 
-def advice_for(
-    gain, *, base=30, training_variance=4, lowest=1, leaked=0, others=(), on_folds=None, **flags
-):
+def advice_for(gain, *, base=30, spread=4, lowest=1, leaked=0, others=(), on_folds=None, **flags):
     def ap_of(arm, seed, gain=gain):
-        return base and base + (gain + training_variance * (seed % 3 - 1)) * (
-            arm.role == "candidate"
-        )
+        return base and base + (gain + spread * (seed % 3 - 1)) * (arm.role == "candidate")
 
     sweep, dataset = Sweep(data="my frames", **{"grid": "0,5"} | flags), frames_from(lowest)
     design = {name: getattr(sweep, name) for name in ("seeds", "fresh_seeds", "margin")}
@@ -36,7 +32,7 @@ def frames_from(lowest):
 
 
 @pytest.mark.parametrize(
-    ("gain", "training_variance", "action", "bt", "headline"),
+    ("gain", "spread", "action", "bt", "headline"),
     [
         (20, 1, "drop", 5, "Drop the blurriest 4 of 300 training frames: those with a blur score"),
         (0, 4, "keep_all", 0, "This sweep could not tell whether dropping helps,"),
@@ -44,10 +40,8 @@ def frames_from(lowest):
         (-20, 1, "keep_all", 0, "Keep all of your frames: dropping does harm."),
     ],
 )
-def test_each_answer_has_its_own_headline_and_the_baselines_ap(
-    gain, training_variance, action, bt, headline
-):
-    advice = advice_for(gain, training_variance=training_variance)
+def test_each_answer_has_its_own_headline_and_the_baselines_ap(gain, spread, action, bt, headline):
+    advice = advice_for(gain, spread=spread)
     assert (advice.action, advice.bt) == (action, bt)
     assert advice.headline.startswith(headline)
     assert "where keeping every frame scores 30." in advice.sentence
@@ -57,7 +51,7 @@ def test_each_answer_has_its_own_headline_and_the_baselines_ap(
 
 
 def test_the_advice_says_why_validation_overrules_the_folds():
-    advice = advice_for(20, training_variance=1, on_folds=-20)
+    advice = advice_for(20, spread=1, on_folds=-20)
     assert advice.action == "drop"
     assert "validation alone decides" in advice.sentence
 
