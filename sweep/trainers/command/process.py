@@ -2,12 +2,12 @@
 
 import os
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-# Its stdin closes when we leave the block below, or die.
-_WATCHDOG = ["sh", "-c", "read _; kill -KILL 0"]
+# Ends its process group when its stdin closes. It detaches, since Ray kills a worker's children.
+_WATCHDOG = ["sh", "-c", "exec 3<&0; (read _ <&3; kill -KILL 0) &"]
 _SECONDS_BETWEEN_CALLS, _LAST_LINES, _LAST_BYTES = 5, 12, 4000
 
 
@@ -19,10 +19,7 @@ def run_logged(
     meanwhile: Callable[[], None],
 ) -> int:
     """Its exit status. Its output is added to the `log`."""
-    with (
-        log.open("ab") as output,
-        subprocess.Popen(_WATCHDOG, stdin=subprocess.PIPE, process_group=0) as watchdog,
-    ):
+    with log.open("ab") as output, _process_group() as group:
         process = subprocess.Popen(
             words,
             cwd=folder,
@@ -30,12 +27,23 @@ def run_logged(
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
-            process_group=watchdog.pid,
+            process_group=group,
         )
         while True:
             meanwhile()
             with suppress(subprocess.TimeoutExpired):
                 return process.wait(_SECONDS_BETWEEN_CALLS)
+
+
+@contextmanager
+def _process_group() -> Iterator[int]:
+    """A new one, which is killed when we leave the block, or die."""
+    pipe = subprocess.PIPE
+    watchdog = subprocess.Popen(_WATCHDOG, stdin=pipe, stdout=pipe, process_group=0)
+    try:
+        yield watchdog.pid
+    finally:
+        watchdog.communicate()
 
 
 def last_lines(log: Path) -> list[str]:

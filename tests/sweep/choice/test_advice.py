@@ -59,7 +59,7 @@ def test_the_advice_says_why_validation_overrules_the_folds():
 def test_a_laplacian_that_follows_something_else_suggests_motion():
     advice = advice_for(1, others=["brightness"])
     assert "also follows brightness" in advice.sentence
-    assert "--grid 0%:40%:10% --measure laplacian motion" in advice.next
+    assert advice.next.endswith("--grid 0%:40%:10% --preset quick --measure laplacian motion")
 
 
 def test_more_seeds_come_with_their_cost_and_narrow_the_interval_as_forecast():
