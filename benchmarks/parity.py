@@ -63,10 +63,8 @@ def losses_and_detections_are_torchvisions(device: torch.device) -> None:
     batch, (images, targets) = collate(samples).to(device), as_stock_inputs(samples, device)
 
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        ours, stock = (
-            network.losses(batch, network.draw_priorities(batch)),
-            model.train()(images, targets),
-        )
+        ours = network.losses(batch, network.draw_priorities(batch))
+        stock = model.train()(images, targets)
         names = ("loss_objectness", "loss_rpn_box_reg", "loss_classifier", "loss_box_reg")
         theirs = torch.stack([stock[name] for name in names])
         trained = [parameter for parameter in model.parameters() if parameter.requires_grad]

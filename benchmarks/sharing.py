@@ -6,11 +6,11 @@ from benchmarks.measuring import food_shaken, python, show
 
 
 def run(folder: Path) -> None:
-    """Five short trials, sharing the cores and not, in an order that cancels a steady drift."""
+    """Five trials, sharing the cores and not, in an order that cancels a steady drift."""
     if data := food_shaken():
         apart = "--cpus-per-trial=1"
         first, second, third, fourth = (
-            _sweep(data, folder, str(number), "--steps=120", *flags)
+            _sweep(data, folder, str(number), *flags)
             for number, flags in enumerate([[apart], [], [], [apart]])
         )
         show("sharing cores, against one trial on each", (first + fourth) / 2, (second + third) / 2)

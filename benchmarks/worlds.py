@@ -64,10 +64,8 @@ class Detectors:
     def __init__(self, world: World) -> None:
         self.world, dataset = world, _dataset(world)
         grid = parse_grid(f"0:{len(world.effects) - 1}:1")
-        arms, quick = (
-            make_arms(dataset, score_frames(dataset), grid, control=False),
-            PRESETS["quick"],
-        )
+        arms = make_arms(dataset, score_frames(dataset), grid, control=False)
+        quick = PRESETS["quick"]
         sweep = Sweep(seeds=world.seeds, folds=world.folds)
         recipes = Recipes("quick", quick, quick, [Variant({}, quick, None)])
         self.plan = make_plan(dataset, arms, FasterRcnnTrainer(recipes, dataset), sweep)

@@ -68,10 +68,8 @@ def evaluate(
         hits=hits,
         ignored=ignored,
     )
-    once, names = (
-        np.ones((1, len(frames)), np.int32),
-        sorted(category_ids, key=lambda name: category_ids[name]),
-    )
+    once = np.ones((1, len(frames)), np.int32)
+    names = sorted(category_ids, key=lambda name: category_ids[name])
     by_class = {names[column]: aps[:, 0] for column, aps in matches.class_aps(once)}
     return Evaluation(metrics_of(by_class), matches)
 
@@ -131,10 +129,8 @@ def _match(found: _Boxes, truth: _Boxes) -> tuple[NDArray[np.bool_], ...]:
         best = np.minimum.reduceat(offers, firsts, axis=1)
         levels, pairs = np.nonzero(best < len(boxes))[0], best[best < len(boxes)]
         took_crowd = is_crowd[boxes[pairs]]
-        hits[levels, detections[pairs]], ignored[levels, detections[pairs]] = (
-            ~took_crowd,
-            took_crowd,
-        )
+        hits[levels, detections[pairs]] = ~took_crowd
+        ignored[levels, detections[pairs]] = took_crowd
         is_free[levels, boxes[pairs]] = took_crowd
     return hits, ignored, is_free
 

@@ -74,10 +74,8 @@ class Matches:
             yield column, np.hstack([self._class_aps(detections, boxes, part) for part in parts])
 
     def _class_aps(self, detections: Places, boxes: Places, by_frame: Weights) -> Values:
-        wanted, counts = (
-            by_frame[self.box_frames[boxes]].sum(axis=0),
-            by_frame[self.frames[detections]],
-        )
+        wanted = by_frame[self.box_frames[boxes]].sum(axis=0)
+        counts = by_frame[self.frames[detections]]
         # Most detections are wrong at every IoU, and count only in the running total.
         matched = np.flatnonzero(
             (self.hits[:, detections] | self.ignored[:, detections]).any(axis=0)

@@ -100,10 +100,8 @@ def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     """`shift` is frozen wherever a gradient is wanted."""
     x, weight, y = ctx.saved_tensors
     of_x, of_weight, _, of_skip, _ = ctx.needs_input_grad
-    passed, geometry = (
-        torch.ops.aten.threshold_backward(gradient, y, 0),
-        _geometry(weight, ctx.stride),
-    )
+    passed = torch.ops.aten.threshold_backward(gradient, y, 0)
+    geometry = _geometry(weight, ctx.stride)
     found = torch.ops.aten.convolution_backward(
         passed, x, weight, None, *geometry, False, [0, 0], 1, [of_x, of_weight, False]
     )

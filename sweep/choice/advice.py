@@ -69,6 +69,10 @@ class Evidence(NamedTuple):
     survey: Surveyed | None = None
 
     @property
+    def leader(self) -> TrialResult:
+        return next(t for t in self.trials if t.identity.in_any_recipe == self.verdict.leader)
+
+    @property
     def is_leaky(self) -> bool:
         return self.leaked >= _MOST_HARMLESS_LEAKAGE * len(self.dataset.splits["val"])
 
@@ -164,8 +168,7 @@ def _points(size: float) -> str:
 
 
 def _leaders_change(evidence: Evidence) -> _Change:
-    leader = evidence.verdict.leader
-    trial = next(t for t in evidence.trials if t.identity.in_any_recipe == leader)
+    trial = evidence.leader
     if remedy := REMEDIES.get(trial.arm):
         order = remedy.order.format(shake=trial.shake, root="")
         return _Change(remedy.action, order, remedy.name, f"training {remedy.trained}")
@@ -184,20 +187,13 @@ def _leaders_change(evidence: Evidence) -> _Change:
 
 
 def _tried(evidence: Evidence) -> Iterator[str]:
-    verdict, conditions = (
-        evidence.verdict,
-        [c for c in winning_conditions(evidence.trials) if c.aps],
-    )
-    if not (
-        baseline := next(
-            (condition for condition in conditions if condition.first.role == "baseline"), None
-        )
-    ):
+    verdict = evidence.verdict
+    finished = (condition for condition in winning_conditions(evidence.trials) if condition.aps)
+    by_role = grouped(finished, lambda condition: condition.first.role)
+    if "baseline" not in by_role:
         return
-    candidates = (condition for condition in conditions if condition.first.role == "candidate")
-    for same in grouped(
-        candidates, lambda condition: (condition.first.arm, condition.first.measure)
-    ).values():
+    baseline, candidates = by_role["baseline"][0], by_role.get("candidate", [])
+    for same in grouped(candidates, lambda each: (each.first.arm, each.first.measure)).values():
         condition = max(same, key=_screening_ap)
         identity = condition.first.identity.in_any_recipe
         share = 1 - condition.first.train_images / baseline.first.train_images
@@ -207,11 +203,9 @@ def _tried(evidence: Evidence) -> Iterator[str]:
             low, high = verdict.interval
             yield f"{name}: {verdict.gain:+.1f} points, between {low:+.1f} and {high:+.1f}."
         else:
-            gain, seeds = (
-                _screening_ap(condition) - _screening_ap(baseline),
-                len(condition.screening),
-            )
-            yield f"{name}: {gain:+.1f} points with {counted(seeds, 'seed')}, which may be chance."
+            gain = _screening_ap(condition) - _screening_ap(baseline)
+            seeds = counted(len(condition.screening), "seed")
+            yield f"{name}: {gain:+.1f} points with {seeds}, which may be chance."
 
 
 def _screening_ap(condition: Condition) -> float:

@@ -91,22 +91,26 @@ def _supply_what_lacks(
         longer = replace(sweep, recipe=replace(sweep.recipe, steps=usual, epochs=None), out=None)
         return _Proposal(longer, len(conditions), "give them time to learn", length=usual / steps)
     if evidence.confounders:
-        grid = sweep.grid if "%" in sweep.grid else SHARES
+        grid = sweep.grid if "%" in sweep.grid else _shares_keeping_a_proven_cut(evidence)
         more = screening(grid, 1 if grid == sweep.grid else 1 + len(sweep.measure))
         motion = replace(sweep, measure=(*sweep.measure, MOTION), grid=grid)
         return _Proposal(motion, more, "try the motion score too")
     return None
 
 
+def _shares_keeping_a_proven_cut(evidence: Evidence) -> str:
+    share = 1 - evidence.leader.train_images / len(evidence.dataset.splits["train"])
+    return f"{SHARES},{share:.1%}" if evidence.verdict.finding == "helps" and share else SHARES
+
+
 def _show_the_blur(evidence: Evidence, sweep: Sweep, image_size: int | None) -> _Proposal | None:
     if not (size := evidence.survey and evidence.survey.image_size) or not image_size or sweep.vary:
         return None
     larger = replace(sweep, recipe=replace(sweep.recipe, image_size=size), out=None)
-    screened, gives = (
-        len(distinct_conditions(conditions_of(evidence.trials))),
-        "let the model see the blur",
+    screened = len(distinct_conditions(conditions_of(evidence.trials)))
+    return _Proposal(
+        larger, screened, "let the model see the blur", length=(size / image_size) ** 2
     )
-    return _Proposal(larger, screened, gives, length=(size / image_size) ** 2)
 
 
 def _repeat_more(evidence: Evidence, sweep: Sweep) -> _Proposal | None:

@@ -124,7 +124,9 @@ class Records:
             self._store.delete(_HISTORY)
         try:
             if self.is_done(split):
-                self.metrics(split), self.matches(split), self.predictions(split)
+                self.metrics(split)
+                self.matches(split)
+                self.predictions(split)
                 if self._fold_file:
                     self.held_out_matches()
         except Damaged:

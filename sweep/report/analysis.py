@@ -43,10 +43,8 @@ def spread_over(items: Sequence[Item], most: int) -> list[Item]:
 
 def gains(run: Finished) -> list[Gain]:
     """Of the finished candidates. Of very many, the leader and a spread of the others."""
-    verdict, conditions = (
-        run.result.verdict,
-        [condition for condition in winning_conditions(run.result.trials) if condition.aps],
-    )
+    verdict = run.result.verdict
+    conditions = [condition for condition in winning_conditions(run.result.trials) if condition.aps]
     assert verdict
     if not (
         baseline := next(

@@ -34,10 +34,8 @@ def render_report(run: Finished, *, pictures: bool) -> Page:
     result, maker = run.result, PictureMaker(run.dataset.root)
     assert result.advice
     compared, curves = comparisons(result), list(_curves(run))[:_MOST_CURVES]
-    aps, gains = (
-        [ap for condition in winning_conditions(result.trials) for ap in condition.aps],
-        analysis.gains(run),
-    )
+    aps = [ap for condition in winning_conditions(result.trials) for ap in condition.aps]
+    gains = analysis.gains(run)
     html = _render(
         "report",
         result,

@@ -71,7 +71,8 @@ def test_it_shares_the_index_with_score_and_needs_no_torch(footage, monkeypatch)
 
 
 def test_unreadable_files_are_named_and_stop_it_only_if_nothing_is_left(tmp_path, capsys):
-    write(tmp_path / "cut.jpg", "half"), write(tmp_path / "cut.mp4", "half")
+    write(tmp_path / "cut.jpg", "half")
+    write(tmp_path / "cut.mp4", "half")
     assert main([str(tmp_path)]) == 2
     save(tmp_path / "good.png", frame(0))
     save(tmp_path / "@eaDir/good.png/SYNOPHOTO_THUMB_M.jpg", frame(0, blurry=True))

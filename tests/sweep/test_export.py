@@ -131,7 +131,8 @@ def test_an_export_that_was_killed_can_be_repeated(monkeypatch, moved):
     rmtree = shutil.rmtree
     monkeypatch.setattr(Path, "rename", rename_until_killed)
     assert export(["run", "--to=again"]) == 130
-    monkeypatch.setattr(Path, "rename", rename), monkeypatch.setattr("shutil.rmtree", rmtree)
+    monkeypatch.setattr(Path, "rename", rename)
+    monkeypatch.setattr("shutil.rmtree", rmtree)
     notes = write(Path("again/notes.txt"), "mine")
     assert export(["run", "--to=again"]) == 2
     notes.unlink()

@@ -248,11 +248,10 @@ def test_s3_holds_the_checkpoints_and_outlives_the_head(flags, tmp_path, unbroke
         secrets = "[default]\naws_access_key_id = test\naws_secret_access_key = test\n"
         write(tmp_path / "home/.aws/credentials", secrets)
         (scratch := tmp_path / ("job-" + "0" * 60)).mkdir()
-        (
-            monkeypatch.setenv("HOME", str(tmp_path / "home")),
-            monkeypatch.setenv("TMPDIR", str(scratch)),
-        )
-        monkeypatch.delenv("AWS_ACCESS_KEY_ID"), monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+        monkeypatch.setenv("HOME", str(tmp_path / "home"))
+        monkeypatch.setenv("TMPDIR", str(scratch))
+        monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+        monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
 
         def keys():
             return {item.key for item in bucket.objects.all() if not item.key.endswith("/")}

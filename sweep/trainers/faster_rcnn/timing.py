@@ -50,10 +50,8 @@ def measure_pace(probe: Probe) -> Pace:
     float(next(losses))  # on a GPU, this tries its paths and captures a graph
     build = time.perf_counter() - began
     step = _mean_seconds(lambda: float(next(losses)), _SECONDS_OF_STEPS)
-    network, frames = (
-        load_network(weights, recipe, len(classes), device),
-        training.frames[: 4 * batch],
-    )
+    network = load_network(weights, recipe, len(classes), device)
+    frames = training.frames[: 4 * batch]
     names = {*classes, *(box.name for frame in frames for box in frame.boxes)}
     ids = {name: number for number, name in enumerate(names)}
 

@@ -129,11 +129,9 @@ class _Model(Trained):
         self, network: Network, frames: Frames, load: Callable[[Frame], Pixels]
     ) -> Iterator[CocoResult]:
         job = self._job
-        batch, threads, ids = (
-            job.resources.micro_batch,
-            job.resources.cpus,
-            job.dataset.category_ids,
-        )
+        batch = job.resources.micro_batch
+        threads = job.resources.cpus
+        ids = job.dataset.category_ids
         return detect_frames(network, self._training.classes, frames, ids, load, batch, threads)
 
     def _check_gpu(self) -> None:

@@ -49,7 +49,9 @@ def test_figures_are_those_of_pycocotools_as_it_ships(seed):
     def stats(*category_ids):
         judge = COCOeval(truth, truth.loadRes(results), "bbox")
         judge.params.catIds = list(category_ids)
-        judge.evaluate(), judge.accumulate(), judge.summarize()
+        judge.evaluate()
+        judge.accumulate()
+        judge.summarize()
         return 100 * judge.stats
 
     assert [metrics["ap"], metrics["ap50"], metrics["ap75"]] == pytest.approx(stats(0, 5, 9)[:3])
@@ -82,7 +84,9 @@ def test_ties_and_crowds_are_settled_as_pycocotools_settles_them(seed):
     truth.dataset = coco_document(frames, IDS)
     truth.createIndex()
     judge = COCOeval(truth, truth.loadRes([dict(result) for result in results]), "bbox")
-    judge.evaluate(), judge.accumulate(), judge.summarize()
+    judge.evaluate()
+    judge.accumulate()
+    judge.summarize()
     assert evaluate(frames, IDS, results).metrics["ap"] == pytest.approx(
         100 * judge.stats[0], abs=1e-9
     )
@@ -111,11 +115,9 @@ def test_a_frame_drawn_twice_counts_twice(seed):
 
 
 def test_misses_and_false_finds_are_told_box_by_box():
-    tea, food, crowd = (
-        Box("tea", 0, 0, 9, 9),
-        Box("food", 50, 0, 9, 9),
-        Box("food", 0, 50, 40, 40, True),
-    )
+    tea = Box("tea", 0, 0, 9, 9)
+    food = Box("food", 50, 0, 9, 9)
+    crowd = Box("food", 0, 50, 40, 40, True)
     results = [
         found(1, "food", sides, 0.5) for sides in (food[1:5], food[1:5], tea[1:5], (5, 55, 9, 9))
     ]

@@ -39,5 +39,6 @@ def test_muon_is_torchs(shape):
     stock = torch.optim.Muon([theirs], 0.3, 0, 0.9, ns_steps=4, adjust_lr_fn="match_rms_adamw")
     for gradient in torch.randn(3, *shape):
         ours.grad, theirs.grad = gradient.clone(), gradient
-        muon.step(), stock.step()
+        muon.step()
+        stock.step()
     assert (ours - theirs).norm() < 0.05 * theirs.norm()

@@ -60,6 +60,9 @@ def test_a_laplacian_that_follows_something_else_suggests_motion():
     advice = advice_for(1, others=["brightness"])
     assert "also follows brightness" in advice.sentence
     assert advice.next.endswith("--grid 0%:40%:10% --preset quick --measure laplacian motion")
+    proven = advice_for(20, spread=1, others=["brightness"])
+    assert "the blurriest 4 of 300" in proven.headline
+    assert "--grid 0%:40%:10%,1.3% " in proven.next
 
 
 def test_more_seeds_come_with_their_cost_and_narrow_the_interval_as_forecast():

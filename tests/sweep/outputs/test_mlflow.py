@@ -23,8 +23,10 @@ def test_a_killed_trial_is_not_tagged_as_running(workplace):
         mirror.wanted["a"] = Wanted("a", {}, {"state": "running"})
         assert mirror.flush()
     interrupted.close("KILLED")
-    killed.wanted.clear(), killed.close("KILLED")
-    (later := Mirror(store, "trials", "killed")).flush(), later.close("KILLED")
+    killed.wanted.clear()
+    killed.close("KILLED")
+    (later := Mirror(store, "trials", "killed")).flush()
+    later.close("KILLED")
     assert state_of(interrupted, "a") == state_of(later, "a") == ("KILLED", "killed")
 
 
@@ -35,13 +37,16 @@ def test_a_killed_trial_is_not_tagged_as_running(workplace):
 def test_a_403_is_explained_by_its_cause(body, advice):
     class Refusing(BaseHTTPRequestHandler):
         def do_GET(self):
-            self.send_response(403), self.end_headers(), self.wfile.write(body)
+            self.send_response(403)
+            self.end_headers()
+            self.wfile.write(body)
 
     with HTTPServer(("127.0.0.1", 0), Refusing) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         mirror = Mirror(TrackingStore(f"http://127.0.0.1:{server.server_port}"), "trials", "folder")
         assert not mirror.flush() and advice in mirror.trouble
-        mirror.close("FAILED"), server.shutdown()
+        mirror.close("FAILED")
+        server.shutdown()
 
 
 def test_links_for_other_stores(monkeypatch):

@@ -353,7 +353,8 @@ def test_labels_pair_with_the_frames_in_their_place(tmp_path, layout, labels):
 def test_one_persons_labels_never_go_to_anothers_frame(tmp_path):
     plain_yolo(tmp_path, people(2))
     move(tmp_path, "*/*/*.*", lambda kind, person, name: f"{person}/my-{kind}/{name}")
-    (tmp_path / "p0/my-images/f1.jpg").unlink(), (tmp_path / "p1/my-labels/f1.txt").unlink()
+    (tmp_path / "p0/my-images/f1.jpg").unlink()
+    (tmp_path / "p1/my-labels/f1.txt").unlink()
     assert boxes_by_name(check(tmp_path))["p1/my-images/f1.jpg"] == []
 
 
