@@ -192,6 +192,8 @@ def verdict_notes(result: Result) -> Iterator[str]:
             f"The gain is {folds.on_validation:+.2f} on validation, and {folds.on_folds:+.2f} on "
             "the folds of the training split that the fresh seeds held out."
         )
+    if folds and result.preset:
+        yield "The means count each frame's mirror image too, which the seeds' own rows do not."
     if verdict.interval and verdict.screened:
         yield "The gain leaves out seed 0, which picked the leader and so flatters it."
     if control := verdict.over_control:
