@@ -15,10 +15,10 @@ demo: install
 	env -u SWEEP_DATA $(BIN)/python -m sweep.run --grid 0:20:5
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 test-slow: install
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m slow
 
 test-cluster: install
 	$(BIN)/pytest -m cluster

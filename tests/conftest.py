@@ -18,6 +18,14 @@ os.environ.update(
 )
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A parallel worker takes whole files, and one takes all tests that share the `swept` run."""
+    for item in items:
+        group = "swept" if "swept" in item.fixturenames else item.module.__name__
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _apart_from_the_user(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:

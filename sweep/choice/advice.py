@@ -73,6 +73,11 @@ class Evidence(NamedTuple):
         return next(t for t in self.trials if t.identity.in_any_recipe == self.verdict.leader)
 
     @property
+    def dropped(self) -> float:
+        """The share of the training frames that the leader leaves out."""
+        return 1 - self.leader.train_images / len(self.dataset.splits["train"])
+
+    @property
     def is_leaky(self) -> bool:
         return self.leaked >= _MOST_HARMLESS_LEAKAGE * len(self.dataset.splits["val"])
 
@@ -134,6 +139,9 @@ def _what_to_do(evidence: Evidence) -> tuple[str, str]:
 
 def _caveats(evidence: Evidence) -> Iterator[str]:
     verdict, folds = evidence.verdict, evidence.verdict.folds
+    is_cut_advised = verdict.finding == "helps" and verdict.measure == LAPLACIAN
+    if is_cut_advised and evidence.survey and evidence.dropped > 2 * evidence.survey.blurry:
+        yield "Most of those frames are not blurry, so the gain may have another cause."
     if folds and folds.overruled:
         yield (
             f"The gain is {folds.on_validation:+.1f} on validation and {folds.on_folds:+.1f} on "

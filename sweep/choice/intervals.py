@@ -10,7 +10,7 @@ from sweep.plan.folds import FOLDS
 from sweep.trials.results import Condition, distinct_conditions
 
 # One whole round of fresh seeds has the usual 2.5% at each end. Any other count has this, or less.
-_LATER_TAIL = 0.005
+_LATER_TAIL = 0.002
 _WORTHWHILE_NARROWING = 0.75
 
 

@@ -99,8 +99,8 @@ def _supply_what_lacks(
 
 
 def _shares_keeping_a_proven_cut(evidence: Evidence) -> str:
-    share = 1 - evidence.leader.train_images / len(evidence.dataset.splits["train"])
-    return f"{SHARES},{share:.1%}" if evidence.verdict.finding == "helps" and share else SHARES
+    is_proven = evidence.verdict.finding == "helps" and evidence.dropped
+    return f"{SHARES},{evidence.dropped:.1%}" if is_proven else SHARES
 
 
 def _show_the_blur(evidence: Evidence, sweep: Sweep, image_size: int | None) -> _Proposal | None:

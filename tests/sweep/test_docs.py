@@ -5,6 +5,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.commands import PROJECT, TINY
 
 # The one change: a model that trains in seconds.
@@ -15,6 +17,7 @@ blursweep.RecipeFlags = lambda **given: flags(**given | {TINY})
 """
 
 
+@pytest.mark.slow
 def test_the_programs_run_one_after_another(scenes, tmp_path):
     shutil.copytree(scenes, tmp_path / "labelled")
     (tmp_path / "frames/day1").mkdir(parents=True)

@@ -60,6 +60,7 @@ def train(dataset, frames, recipe, seed=0, micro_batch=4):
     return trainer, [loss for _, loss in history.loss]
 
 
+@pytest.mark.slow
 def test_the_paper_preset_overfits_a_handful_of_images(dataset):
     frames = [frame for frame in dataset.splits["train"] if frame.objects][:4]
     recipe = PRESETS["paper"].changed(

@@ -8,10 +8,13 @@ from detector.recipe import PRESETS
 from sweep.choice.advice import Evidence, advise
 from sweep.choice.next_sweep import propose_next
 from sweep.options import RecipeFlags, Sweep
+from sweep.scores.survey import Surveyed
 from tests.support.plans import dataset_scoring, judged, plan_for
 
 
-def advice_for(gain, *, base=30, spread=4, lowest=1, leaked=0, others=(), on_folds=None, **flags):
+def advice_for(
+    gain, *, base=30, spread=4, lowest=1, leaked=0, others=(), on_folds=None, blurry=None, **flags
+):
     def ap_of(arm, seed, gain=gain):
         return base and base + (gain + spread * (seed % 3 - 1)) * (arm.role == "candidate")
 
@@ -23,7 +26,8 @@ def advice_for(gain, *, base=30, spread=4, lowest=1, leaked=0, others=(), on_fol
         plan := plan_for(dataset, sweep.grid, recipe, **design),
         on_folds and partial(ap_of, gain=on_folds),
     )
-    evidence = Evidence(verdict, trials, dataset, leaked, "a small model", others)
+    survey = blurry and Surveyed(300, blurry, 0, "Some are blurry.")
+    evidence = Evidence(verdict, trials, dataset, leaked, "a small model", others, survey)
     return advise(evidence, *propose_next(evidence, sweep, plan.trainer, lowest, lambda n: 60 * n))
 
 
@@ -54,6 +58,13 @@ def test_the_advice_says_why_validation_overrules_the_folds():
     advice = advice_for(20, spread=1, on_folds=-20)
     assert advice.action == "drop"
     assert "validation alone decides" in advice.sentence
+
+
+@pytest.mark.parametrize(("blurry", "is_said"), [(0.003, True), (0.01, False)])
+def test_a_gain_from_dropping_sharp_frames_is_not_put_down_to_blur(blurry, is_said):
+    advice = advice_for(20, spread=1, blurry=blurry)
+    assert "the blurriest 4 of 300" in advice.headline
+    assert ("the gain may have another cause" in advice.sentence) == is_said
 
 
 def test_a_laplacian_that_follows_something_else_suggests_motion():

@@ -92,6 +92,7 @@ def run_with_little_memory(job):
     return run(job)
 
 
+@pytest.mark.slow
 def test_out_of_memory_names_the_flag_and_lowering_it_keeps_the_work(scenes, tmp_path):
     large = {"image_size": 512, "batch_size": 32, "trainable_layers": 3, "precision": "full"}
     job = make_job(scenes, tmp_path, steps=2, **large)
