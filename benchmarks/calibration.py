@@ -37,7 +37,6 @@ WORLDS = {
     "100 scenes, ten candidates": _SCENES._replace(effects=NO_EFFECT + _SIX_MORE),
     "100 scenes, --folds off": _SCENES._replace(folds="off"),
     "100 scenes, --seeds 3": _SCENES._replace(seeds=3),
-    "100 scenes, following next": _SCENES._replace(sways="trainings", looks="next"),
     "100 uneven scenes": _UNEVEN,
     "100 uneven scenes, --folds off": _UNEVEN._replace(folds="off", val=(25, 20)),
     "20 scenes": _FEW_SCENES,

@@ -2,13 +2,14 @@
 
 import json
 from datetime import datetime, timedelta
-from itertools import cycle
+from itertools import cycle, pairwise
 
 import cv2
 import pytest
 
 from blursweep import Detector
 from detector.predict import main as predict
+from tests.support.browser import browser_page
 from tests.support.files import read_csv
 from tests.support.images import write
 from tests.support.videos import write_video
@@ -61,6 +62,19 @@ def test_stills_give_each_persons_meals(swept, day, tmp_path):
     page = (tmp_path / "out/timeline.html").read_text()
     assert page.count("<img") == 12 and "<b>p1" not in page and "Wednesday, 30 December" in page
     assert len(episodes(swept, tmp_path / "day", confidence, "--gap=60", "--shortest=0")) == 8
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_the_timelines_hours_lie_apart_in_one_row(swept, day, tmp_path, width):
+    frames, confidence = day
+    write_stills(tmp_path / "day", frames)
+    episodes(swept, tmp_path / "day", confidence)
+    with browser_page(width) as page:
+        page.goto((tmp_path / "out/timeline.html").as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+        ticks = [tick.bounding_box() for tick in page.locator(".strip span").all()]
+    assert len(ticks) > 2 and len({tick["height"] for tick in ticks}) == 1
+    assert all(left["x"] + left["width"] < right["x"] for left, right in pairwise(ticks))
 
 
 def test_a_video_gives_the_same_meals(swept, day, tmp_path):
