@@ -208,10 +208,11 @@ def which_model_is_saved(result: Result) -> str:
     has_all = saved.train_images == max(trial.train_images for trial in result.trials)
     how = how or ("on every frame" if has_all else f"at {saved.identity.label}")
     if saved.model == best.model:
-        return f"The saved model was trained {how}, which also had the highest validation AP."
+        return f"The saved model was trained {how}, which also had the highest mean validation AP."
     return (
         f"The saved model was trained {how}, as the advice says. {best.identity.label} had a "
-        f"higher validation AP, which is no proof that it is better; its model is in {best.model}/."
+        "higher mean validation AP, which is no proof that it is better; its model is in "
+        f"{best.model}/."
     )
 
 
