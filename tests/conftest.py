@@ -71,4 +71,5 @@ def workplace(_empty_store, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(folder := tmp_path_factory.mktemp("workplace"))
     monkeypatch.setattr("sweep.pipeline.RayExecutor", InProcess)
     shutil.copy(_empty_store, folder)
-    return folder
+    yield folder
+    shutil.rmtree(folder, ignore_errors=True)

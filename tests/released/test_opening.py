@@ -87,7 +87,8 @@ def test_the_model_in_mlflow_predicts(released, first):
     program = f"""{first}
 import mlflow, pathlib
 mlflow.set_tracking_uri("sqlite:///mlflow.db")
-model = mlflow.pyfunc.load_model("runs:/{read_json("run/result.json")["mlflow_run_id"]}/model")
+uri = "runs:/{read_json("run/result.json")["mlflow_run_id"]}/model"
+model = mlflow.pyfunc.load_model(uri, dst_path=".")
 print(model.predict([pathlib.Path("{FRAME}")]).detections[0][0]["score"])"""
     printed = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
     wanted = read_json("found/detections.json")[0]["score"]

@@ -235,7 +235,8 @@ def test_an_mlflow_server_that_is_down_at_the_start_and_in_the_middle(
         monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
         (logged,) = MlflowClient(uri).search_logged_models([mlflow_runs(uri)[0].info.experiment_id])
         program = f"import mlflow; mlflow.pyfunc.load_model('models:/{logged.model_id}')"
-        subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+        scratch = os.environ | {"TMPDIR": str(tmp_path)}  # where MLflow leaves its download
+        subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=scratch, check=True)
 
 
 def test_s3_holds_the_checkpoints_and_outlives_the_head(flags, tmp_path, unbroken, monkeypatch):
