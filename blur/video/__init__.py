@@ -1,7 +1,7 @@
 """Frames from a video file, by its own time stamps."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple, cast
@@ -10,16 +10,12 @@ import av
 import numpy as np
 from av.container import InputContainer
 
-from blur.images import MAX_PIXELS, Pixels, UnreadableImage
+from blur.images import Pixels, UnreadableImage
 from blur.times import time_in
-from blur.video.decoding import NeedsEveryFrame, Source, decode_every_frame, decode_sparsely
+from blur.video.decoding import NeedsEveryFrame, decode_every_frame, decode_sparsely
 from blur.video.sampling import Sampler
+from blur.video.source import UNKNOWN, open_source
 
-# Others, such as playlists, could make FFmpeg open further files or addresses.
-_FORMATS = (
-    "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,dv,dhav,h264,hevc,m4v,mpegvideo,mjpeg,jpeg_pipe"
-)
-_UNKNOWN = "the video is damaged, or its codec is not known. Save it as H.264"
 # A camera whose clock was never set starts in 1904, 1970 or 2000.
 _FIRST_REAL_YEAR = 2002
 
@@ -46,7 +42,7 @@ def video_frames(
     """
     given = -1
     for decode in (decode_sparsely, decode_every_frame):
-        with suppress(NeedsEveryFrame), _opened(path, on_progress) as source:
+        with suppress(NeedsEveryFrame), open_source(path, on_progress) as source:
             sampler, start = Sampler(every, source.rate), _start_of(path, source.container)
             for place, frame in decode(source, sampler, is_wanted):
                 if place.turn > given:
@@ -54,33 +50,9 @@ def video_frames(
                     time = None if seconds is None else start and start + timedelta(seconds=seconds)
                     yield VideoFrame(place.number, seconds, time, _upright(frame))
             if not sampler.count:
-                raise UnreadableImage(_UNKNOWN)
+                raise UnreadableImage(UNKNOWN)
             source.refuse_if_incomplete()
             return
-
-
-@contextmanager
-def _opened(path: Path, on_progress: Callable[[float], object]) -> Iterator[Source]:
-    if not path.is_file():
-        raise UnreadableImage("not a regular file")
-    options, size = {"format_whitelist": _FORMATS}, path.stat().st_size
-    try:
-        with (
-            path.open("rb") as file,
-            av.open(file, "r", options=options, metadata_errors="replace") as container,
-        ):
-            stream = container.streams.best("video")
-            if not isinstance(stream, av.VideoStream) or not stream.codec_context:
-                raise UnreadableImage(_UNKNOWN)
-            if stream.width * stream.height > MAX_PIXELS:
-                raise UnreadableImage(f"its frames are over {MAX_PIXELS // 10**6} megapixels")
-            yield Source(container, stream, lambda: on_progress(file.tell() / size))
-    except MemoryError:
-        raise
-    except av.FFmpegError as error:
-        raise UnreadableImage(_UNKNOWN) from error
-    except OSError as error:
-        raise UnreadableImage(error.strerror) from error
 
 
 def _start_of(path: Path, container: InputContainer) -> datetime | None:

@@ -1,6 +1,8 @@
 """Frames from a video, by its own time stamps."""
 
+import re
 import struct
+import threading
 from datetime import UTC, datetime
 
 import av
@@ -45,6 +47,38 @@ def test_skipping_frames_changes_no_pixel(tmp_path, options, every):
     frames = list(video_frames(path, every))
     assert len(frames) == int(14.9 / every) + 1
     assert all(np.array_equal(frame.pixels, whole[frame.number]) for frame in frames)
+
+
+def test_later_frames_alone_are_decoded_as_the_first_packet_says(tmp_path):
+    """FFmpeg allows for the faults of old encoders, whose name only the first packet has."""
+    path = write_video(tmp_path / "a.mp4", video(0, 60), qp="0", g="12")
+    write(path, re.sub(rb"x264 - core \d{3}", b"x264 - core 142", path.read_bytes()))
+    with av.open(path) as container:
+        whole = [frame.to_ndarray(format="bgr24") for frame in container.decode()]
+    frames = list(video_frames(path, 1, lambda number: number > 20))
+    assert [frame.number for frame in frames] == [30, 40, 50]
+    assert all(np.array_equal(frame.pixels, whole[frame.number]) for frame in frames)
+
+
+def test_frames_keep_their_numbers_where_the_stamps_follow_the_stored_order(tmp_path):
+    codec = {"x264-params": "bframes=3:b-adapt=0"}
+    whole = write_video(tmp_path / "a.mp4", 60, **codec)
+    with av.open(whole) as source, av.open(tmp_path / "copied.mp4", "w") as copy:
+        stream = copy.add_stream_from_template(source.streams.video[0])
+        for number, packet in enumerate(packet for packet in source.demux() if packet.size):
+            packet.stream, packet.pts, packet.dts = stream, *[number * packet.duration] * 2
+            copy.mux(packet)
+    frames = list(video_frames(tmp_path / "copied.mp4", 1))
+    assert len(frames) == 6
+    assert [f.pixels.mean() for f in frames] == pytest.approx([4 * f.number for f in frames], abs=3)
+
+
+def test_a_reader_that_stops_early_leaves_no_thread(tmp_path):
+    before = threading.active_count()
+    frames = video_frames(write_video(tmp_path / "a.mp4", 600, g="12"), 1)
+    assert next(frames).number == 0 and threading.active_count() > before
+    frames.close()
+    assert threading.active_count() == before
 
 
 def test_a_variable_rate_goes_by_the_stamps(tmp_path):
