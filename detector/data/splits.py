@@ -4,8 +4,9 @@ Each unit draws its own random priority from its content, so a new image moves n
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
+from statistics import fmean
 from typing import NamedTuple
 
 from blur.support.files import digest_of
@@ -65,21 +66,30 @@ def _unit(frames: list[Frame], seed: int, stratum: int | None) -> _Unit:
 
 
 def _deal(units: Sequence[_Unit], shares: dict[Split, float]) -> dict[int, Split]:
-    """Each stratum's units with boxes are dealt first, and then its empty ones."""
+    """A stratum's emptier and fuller units are dealt apart, the fewer first."""
     places = _cover_classes(units, shares)
-    strata = grouped(range(len(units)), lambda n: units[n].stratum).values()
-    for (split, share), stratum in product(shares.items(), strata):
-        count, target = 0, 0.0
-        for has_boxes in (True, False):
-            sizes = {
-                n: len(units[n].frames) for n in stratum if bool(units[n].classes) == has_boxes
-            }
-            count += sum(size for n, size in sizes.items() if places.get(n) == split)
-            target += sum(sizes.values()) * share
-            for n in sorted(sizes, key=lambda n: units[n].priorities[split]):
-                if n not in places and count + sizes[n] / 2 < target:
-                    places[n], count = split, count + sizes[n]
+    sizes = [len(unit.frames) for unit in units]
+    for stratum in grouped(range(len(units)), lambda n: units[n].stratum).values():
+        kinds = sorted(_by_emptiness(units, stratum), key=lambda kind: sum(sizes[n] for n in kind))
+        for split, share in shares.items():
+            count, target = 0, 0.0
+            for kind in kinds:
+                count += sum(sizes[n] for n in kind if places.get(n) == split)
+                target += sum(sizes[n] for n in kind) * share
+                for n in sorted(kind, key=lambda n: units[n].priorities[split]):
+                    if n not in places and count + sizes[n] / 2 < target:
+                        places[n], count = split, count + sizes[n]
     return places
+
+
+def _by_emptiness(units: Sequence[_Unit], stratum: list[int]) -> Iterable[list[int]]:
+    """Those with a larger share of empty frames than the whole has, and the others."""
+    usual = _empty_share(frame for n in stratum for frame in units[n].frames)
+    return grouped(stratum, lambda n: _empty_share(units[n].frames) > usual).values()
+
+
+def _empty_share(frames: Iterable[Frame]) -> float:
+    return fmean(not frame.objects for frame in frames)
 
 
 def _cover_classes(units: Sequence[_Unit], shares: dict[Split, float]) -> dict[int, Split]:

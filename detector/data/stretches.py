@@ -26,7 +26,9 @@ def cut_if_few(
         return list(units), []
     whole, videos = [], []
     for unit, own_boxes in zip(units, boxes, strict=True):
-        wanted = max(1, math.ceil(_VALIDATION_STRETCHES * own_boxes / max(1, sum(boxes))))
+        # With empty frames too, each split needs a stretch of either kind.
+        least = len({bool(frame.objects) for frame in unit})
+        wanted = max(least, math.ceil(_VALIDATION_STRETCHES * own_boxes / max(1, sum(boxes))))
         most = len(_moments_of(unit, moments)) // (_DEALT_TOGETHER * _SHORTEST_STRETCH)
         if most:
             videos.append(_cut(unit, min(wanted, most) * _DEALT_TOGETHER, moments))

@@ -92,6 +92,18 @@ def test_every_split_gets_its_share_of_the_empty_frames(seed):
     assert [sum(not f.boxes for f in side) for side in splits.values()] == [24, 3, 3]
 
 
+@given(st.integers(0, 99))
+def test_empty_frames_that_come_in_one_run_reach_every_split(seed):
+    """They lie in the shortest video, and a stray box keeps each stretch from being all empty."""
+    videos = "a" * 600 + "b" * 400 + "c" * 140
+    frames = [
+        frame(n, video, ["food"] * (n < 1070 or n % 7 == 0))._replace(video=video)
+        for n, video in enumerate(videos)
+    ]
+    splits = draw_splits(frames, HELD_OUT, seed, {frame.name: frame.id for frame in frames})
+    assert all(3 <= sum(not f.boxes for f in splits[split]) <= 7 for split in HELD_OUT)
+
+
 @pytest.mark.parametrize("supplied", HELD_OUT)
 def test_frames_beside_a_supplied_split_are_for_training(tmp_path, supplied):
     loose, held = ([Photo(f"{start}{n}", BOX) for n in range(20)] for start in "lh")
