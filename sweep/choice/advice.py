@@ -72,10 +72,13 @@ class Evidence(NamedTuple):
     def leader(self) -> TrialResult:
         return next(t for t in self.trials if t.identity.in_any_recipe == self.verdict.leader)
 
+    def dropped_by(self, trial: TrialResult) -> float:
+        """The share of the training frames that it leaves out."""
+        return 1 - trial.train_images / len(self.dataset.splits["train"])
+
     @property
     def dropped(self) -> float:
-        """The share of the training frames that the leader leaves out."""
-        return 1 - self.leader.train_images / len(self.dataset.splits["train"])
+        return self.dropped_by(self.leader)
 
     @property
     def is_leaky(self) -> bool:
@@ -204,7 +207,7 @@ def _tried(evidence: Evidence) -> Iterator[str]:
     for same in grouped(candidates, lambda each: (each.first.arm, each.first.measure)).values():
         condition = max(same, key=_screening_ap)
         identity = condition.first.identity.in_any_recipe
-        share = 1 - condition.first.train_images / baseline.first.train_images
+        share = evidence.dropped_by(condition.first)
         cut = f"{identity.measure}, at its best with {share:.0%} dropped (BT={identity.bt})"
         name = identity.kind if identity.is_remedy else cut
         if identity == verdict.leader and verdict.interval:
