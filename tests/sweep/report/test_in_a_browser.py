@@ -150,6 +150,7 @@ def test_each_kind_of_advice_is_earned_and_reads_well(scenes, sharpened, workpla
         page.goto((workplace / "run/report.html").as_uri())
         expect(page.locator(f"#advice.{action} b").first).to_have_text(result["advice"]["headline"])
         assert ("screening, not counted" in page.content()) == (action != "undecided")
+        expect(page.locator(".command")).to_have_text([*filter(None, [result["advice"]["next"]])])
         assert_reads_well(page, workplace)
 
 
