@@ -45,7 +45,11 @@ class Intervals:
         measured, is_fresh = self._measure(condition, other), bool(condition.fresh)
         gain, repeats = observed_mean(measured.gains), len(measured.gains)
         tail = _seed_tail(repeats) if is_fresh else TAIL
-        half_width = measured.noise(self._luck).half_width(repeats, tail)
+        # Part of a round weighs the folds unevenly, so it is a new look at the frames too.
+        is_uneven = is_fresh and self.uses_folds and repeats % FOLDS
+        half_width = measured.noise(self._luck).half_width(
+            repeats, tail, tail if is_uneven else TAIL
+        )
         return gain, gain - half_width - self._allowance(measured, is_fresh), gain + half_width
 
     def over(self, control: Condition) -> Gain:

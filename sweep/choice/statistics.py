@@ -52,12 +52,11 @@ class Noise(NamedTuple):
             of_seeds**2 / self.training_variance.degrees + (1 - of_seeds) ** 2 / self.frame_degrees
         )
 
-    def half_width(self, repeats: int, seed_tail: float = TAIL) -> float:
-        """Only the seeds are drawn anew at each look, so only their part gets the `seed_tail`."""
-        plain, strict = stdtrit(self.degrees(repeats), [TAIL, seed_tail])
-        return math.hypot(
-            plain * math.sqrt(self.frames), strict * math.sqrt(self.variance(repeats) - self.frames)
-        )
+    def half_width(self, repeats: int, seed_tail: float = TAIL, frame_tail: float = TAIL) -> float:
+        """Each part has a tail of its own, since a later look need not draw both anew."""
+        variances = self.frames, self.variance(repeats) - self.frames
+        quantiles = stdtrit(self.degrees(repeats), [frame_tail, seed_tail])
+        return math.hypot(*quantiles * np.sqrt(variances))
 
 
 def observed_mean(repeats: Draws) -> float:

@@ -4,7 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.calibration import WORLDS
+from benchmarks.worlds import Detectors
 from detector.data.dataset import Box, count_boxes
+from sweep.choice.judging import judge
+from sweep.choice.rounds import run_rounds
 from sweep.options import Sweep
 from sweep.plan import distinct
 from tests.support.plans import dataset_scoring, judged, plan_for
@@ -35,6 +39,20 @@ def test_rounds_stop_once_the_answer_is_settled(gain, margin, repeats):
     _, verdict, trials = judged(lambda arm, seed: 30 + gain * (arm.role == "candidate"), plan)
     assert (verdict.repeats, verdict.settled) == (repeats, repeats == 3)
     assert len(fresh(trials)) == 2 * repeats
+
+
+@pytest.mark.parametrize("number", range(3))
+def test_part_of_a_round_is_a_new_look_at_the_frames_too(number):
+    """The scenes cause nearly all of the noise here, so stricter seeds alone would not show."""
+    detectors = Detectors(WORLDS["100 scenes"]).anew(number)
+
+    def width(seeds):
+        plan = replace(detectors.plan, fresh_seeds=range(1, 1 + seeds))
+        trials = run_rounds(plan, detectors.train, detectors.matches_of)
+        low, high = judge(plan, trials, detectors.matches_of).interval
+        return high - low
+
+    assert width(5) > 1.25 * width(6)
 
 
 def test_without_folds_fresh_seeds_are_those_of_a_sweep_with_several_seeds():
