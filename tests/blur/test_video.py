@@ -74,11 +74,11 @@ def test_frames_keep_their_numbers_where_the_stamps_follow_the_stored_order(tmp_
 
 
 def test_a_reader_that_stops_early_leaves_no_thread(tmp_path):
-    before = threading.active_count()
+    before = set(threading.enumerate())
     frames = video_frames(write_video(tmp_path / "a.mp4", 600, g="12"), 1)
-    assert next(frames).number == 0 and threading.active_count() > before
+    assert next(frames).number == 0 and (started := set(threading.enumerate()) - before)
     frames.close()
-    assert threading.active_count() == before
+    assert not any(thread.is_alive() for thread in started)
 
 
 def test_a_variable_rate_goes_by_the_stamps(tmp_path):
